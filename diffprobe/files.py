@@ -1,0 +1,79 @@
+"""Files that survive a kill: atomic writes, folder locks and content digests."""
+
+import glob
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from filelock import FileLock, Timeout
+
+from diffprobe.errors import InputError, RunError
+
+
+def cache_home() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "diffprobe"
+    return Path(os.environ.get("DIFFPROBE_CACHE") or default).expanduser()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A stream whose content replaces `path` in one step, or not at all."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except (OSError, RuntimeError) as error:  # torch.save reports a full disk as a RuntimeError
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise RunError(f"cannot write {path}: {cause}") from error
+
+
+def remove_partial(folder: Path, name: str | None = None) -> None:
+    """Delete what killed writers left under `folder`. The caller holds the lock on it, or on `name`."""
+    for leftover in folder.rglob(f".{glob.escape(name) if name else '*'}.*.partial"):
+        leftover.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as stream:
+        stream.write(text.encode())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, default=str) + "\n")
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Own `folder`. The system drops the lock with the process, so a killed run leaves none behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"another process is working in {folder}; wait, or choose another folder") from None
+    with held:
+        remove_partial(folder)
+        yield
+
+
+def digest(*parts: Any) -> str:
+    """A stable name for plain values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def differences(old: Any, new: Any, prefix: str = "") -> list[str]:
+    """Where two nested dictionaries differ, in words."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if old == new else [f"{prefix.rstrip('.')} was {old!r}, is now {new!r}"]
+    return [line for key in old | new for line in differences(old.get(key), new.get(key), f"{prefix}{key}.")]

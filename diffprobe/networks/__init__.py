@@ -1,0 +1,19 @@
+"""Networks F(x, c_noise), in plain torch.
+
+Each takes the sample shape first and has `layers` (submodule names in forward order), `bottleneck` (one of
+them) and `arguments` (what rebuilds it).
+"""
+
+from collections.abc import Callable
+
+from torch import nn
+
+from diffprobe.networks.mlp import MLP
+from diffprobe.networks.unet import DDPMpp, DDPMUNet, NCSNpp
+
+NetworkFactory = Callable[[tuple[int, ...]], nn.Module]
+
+# The only classes that a checkpoint can ask for by name.
+NETWORKS: dict[str, type[nn.Module]] = {kind.__name__: kind for kind in (MLP, DDPMUNet, DDPMpp, NCSNpp)}
+
+__all__ = ["MLP", "NETWORKS", "DDPMUNet", "DDPMpp", "NCSNpp", "NetworkFactory"]
