@@ -1,0 +1,1 @@
+"""The sweep, its feature cache and its results table."""

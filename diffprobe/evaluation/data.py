@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from diffprobe.errors import InputError
-from diffprobe.randomness import stream
+from diffprobe.metrics.folds import stratified_rows
 from diffprobe.theory import Mixture
 
 
@@ -68,31 +68,6 @@ class Split:
 def whole(role: str, storage: Tensor, labels: Tensor | None = None, names: Sequence[str] = ()) -> Split:
     labels = torch.full((len(storage),), -1) if labels is None else labels.long()
     return Split(role, storage, torch.arange(len(storage)), labels, names)
-
-
-def class_ranks(labels: Tensor, *key: int | str) -> tuple[Tensor, Tensor]:
-    """A seeded shuffle of the rows, and each shuffled row's position within its class.
-
-    Neither depends on what the classes are called.
-    """
-    order = torch.randperm(len(labels), generator=stream(*key))
-    grouped, by_class = labels[order].sort(stable=True)
-    ranks = torch.empty_like(order)
-    ranks[by_class] = torch.arange(len(labels)) - torch.searchsorted(grouped, grouped)
-    return order, ranks
-
-
-def balanced_rows(labels: Tensor, size: int, seed: int) -> Tensor:
-    """`size` rows taken from the classes in turn, so that each subset lies inside every larger one."""
-    order, ranks = class_ranks(labels, seed, "subset")
-    return order[ranks.argsort(stable=True)[:size]].sort().values
-
-
-def stratified_rows(labels: Tensor, size: int) -> Tensor:
-    """`size` rows in which the classes keep their shares. Always the same ones, so results are paired."""
-    order, ranks = class_ranks(labels, "stratified")
-    _, inverse, counts = labels[order].unique(return_inverse=True, return_counts=True)
-    return order[((ranks + 0.5) / counts[inverse]).argsort(stable=True)[:size]].sort().values
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The processes that share one evaluation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
@@ -55,5 +55,5 @@ class Ranks:
         return results
 
     def once(self, job: Callable[[], T]) -> T:
-        """Runs `job` on the rank that writes."""
-        return Ranks(self.device, self.rank, self.world).share([job])[0]
+        """Runs `job` on the rank that writes, without a pause."""
+        return replace(self, pause=lambda: None).share([job])[0]
