@@ -1,0 +1,7 @@
+"""LightningModules. They differ only in their noise distribution."""
+
+from diffprobe.lightning_modules.base import DenoisingModule
+from diffprobe.lightning_modules.dae import PerNoiseDAE
+from diffprobe.lightning_modules.diffusion import Diffusion
+
+__all__ = ["DenoisingModule", "Diffusion", "PerNoiseDAE"]

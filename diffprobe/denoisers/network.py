@@ -42,8 +42,12 @@ class NetworkDenoiser(Denoiser):
 
     @property
     def tolerates_bf16(self) -> bool:
-        convolves = any(isinstance(module, nn.Conv2d) for module in self.network.modules())
-        return convolves and not self.preconditioning.predicts_sample
+        return tolerates_bf16(self.network, self.preconditioning)
+
+
+def tolerates_bf16(network: nn.Module, preconditioning: Preconditioning) -> bool:
+    convolves = any(isinstance(module, nn.Conv2d) for module in network.modules())
+    return convolves and not preconditioning.predicts_sample
 
 
 def wrap(

@@ -101,7 +101,9 @@ class DataSplits:
 
 @runtime_checkable
 class HasSplits(Protocol):
-    """What the callbacks need from a DataModule."""
+    """What the modules and callbacks need from a DataModule."""
+
+    batch_size: int
 
     @property
     def splits(self) -> DataSplits: ...

@@ -18,7 +18,10 @@ def export_features(sweep: Sweep, folder: Path) -> None:
         shared |= {f"{role}_labels": split.targets.numpy(), f"{role}_names": np.array(names, str)}
     for sigma in sweep.sigmas:
         for kind in setting.options.inputs:
-            found = {role: setting.extractor.extract(split, sigma, kind, sweep.layers) for role, split in splits.items()}
+            found = {
+                role: setting.extractor.extract(split, sigma, kind, sweep.layers)
+                for role, split in splits.items()
+            }
             for layer in sweep.layers if setting.ranks.rank == 0 else ():
                 features = {f"{role}_features": arrays[layer].numpy() for role, arrays in found.items()}
                 with atomic(folder / f"sigma{sigma:.6g}_{kind}_{layer}.npz") as file:

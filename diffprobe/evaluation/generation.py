@@ -24,7 +24,9 @@ def generate(extractor: Extractor, count: int, sampler: str = "heun", steps: int
     def batch(rows: slice) -> Arrays:
         def noise(step: int) -> Tensor:
             ids = torch.arange(rows.start, rows.stop)
-            return sample_noise(ids, denoiser.noised_shape, extractor.seed, "sampling", step).to(frozen.device)
+            return sample_noise(ids, denoiser.noised_shape, extractor.seed, "sampling", step).to(
+                frozen.device
+            )
 
         x = frozen.decode(SAMPLERS[sampler](frozen.denoise, sigmas, noise))
         if not x.isfinite().all():
@@ -49,7 +51,9 @@ class CopyFinder:
     def __init__(self, extractor: Extractor, data: DataSplits, descriptor: str = "pixels") -> None:
         self.extractor, self.data, self.device = extractor, data, extractor.ranks.device
         if len(data.seen) < 2 or (descriptor != "pixels" and len(data.seen.shape) != 3):
-            raise InputError("the generalization score needs two or more training samples; a descriptor, images")
+            raise InputError(
+                "the generalization score needs two or more training samples; a descriptor, images"
+            )
         self.descriptor = None if descriptor == "pixels" else Descriptor(descriptor, self.device)
 
     def __call__(self, samples: Tensor) -> Copies:
@@ -78,7 +82,9 @@ class CopyFinder:
         threshold = describe.threshold
         if threshold is None:  # one held-out real image in a hundred counts as a copy
             if not len(test):
-                raise InputError(f"a timm descriptor needs held-out images for its threshold; {self.data.name} has none")
+                raise InputError(
+                    f"a timm descriptor needs held-out images for its threshold; {self.data.name} has none"
+                )
             real = described(self.data.limited(test, min(len(test), 2000), "test_size"))
             threshold = float(best_similarity(real, bank)[0].quantile(0.99))
         similarity, rows = best_similarity(described(samples), bank)

@@ -55,7 +55,9 @@ def score_columns(estimate: Estimate, validation: Estimate | None, c: float | No
 
 def _key(row: Row) -> str:
     cells = (None if pd.isna(row[name]) else row[name] for name in _IDENTITY)
-    return digest([cell if cell is None or isinstance(cell, str) else f"{float(cell):.12g}" for cell in cells])[:16]
+    return digest(
+        [cell if cell is None or isinstance(cell, str) else f"{float(cell):.12g}" for cell in cells]
+    )[:16]
 
 
 def as_table(rows: Iterable[Row]) -> pd.DataFrame:
@@ -71,12 +73,18 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     with reading(path):
         manifest = json.loads(path.read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} has results of format {manifest['format_version']}; upgrade diffprobe")
+            raise InputError(
+                f"{folder} has results of format {manifest['format_version']}; upgrade diffprobe"
+            )
     return manifest
 
 
 def write_manifest(folder: Path, content: dict[str, Any], device: torch.device, processes: int) -> None:
-    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.cpu.get_capabilities()["cpu_name"]
+    hardware = (
+        torch.cuda.get_device_name(device)
+        if device.type == "cuda"
+        else torch.cpu.get_capabilities()["cpu_name"]
+    )
     versions = {name: version(name) for name in ("torch", "lightning", "diffusers", "numpy")}
     environment = {
         "versions": {"diffprobe": __version__, "python": platform.python_version(), **versions},
@@ -114,10 +122,13 @@ class Results:
         self.rows |= {_key(row): row for row in rows}
 
     def drop_after(self, step: int) -> None:
-        self.rows = {key: row for key, row in self.rows.items() if pd.isna(row["step"]) or row["step"] <= step}
+        self.rows = {
+            key: row for key, row in self.rows.items() if pd.isna(row["step"]) or row["step"] <= step
+        }
 
-    def table(self) -> pd.DataFrame:
-        table = as_table(self.rows.values())
+    def table(self, only: Iterable[Row] | None = None) -> pd.DataFrame:
+        keys = self.rows if only is None else dict.fromkeys(map(_key, only))
+        table = as_table(self.rows[key] for key in keys)
         return table.sort_values(["step", "sigma"], kind="stable", ignore_index=True)
 
     def save(self) -> None:

@@ -1,17 +1,19 @@
 """The samples, labels and constants that all cells of a sweep share."""
 
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from diffprobe.denoisers import Denoiser
 from diffprobe.errors import InputError
-from diffprobe.evaluation.cache import FeatureCache
+from diffprobe.evaluation.cache import FeatureCache, fingerprint
 from diffprobe.evaluation.data import DataSplits, Split
 from diffprobe.evaluation.extraction import Extractor
 from diffprobe.evaluation.options import SweepOptions
 from diffprobe.evaluation.ranks import Ranks
+from diffprobe.files import digest
 from diffprobe.metrics.csnr import class_basis
 from diffprobe.metrics.folds import balanced_rows
 from diffprobe.randomness import stream
@@ -21,7 +23,12 @@ class Setting:
     """One denoiser on one data set under one protocol."""
 
     def __init__(
-        self, denoiser: Denoiser, data: DataSplits, options: SweepOptions, ranks: Ranks, cache: FeatureCache | None
+        self,
+        denoiser: Denoiser,
+        data: DataSplits,
+        options: SweepOptions,
+        ranks: Ranks,
+        cache: FeatureCache | None,
     ) -> None:
         if data.train.shape != denoiser.shape:
             hint = "; set the data's resolution" if data.train.shape[:1] == denoiser.shape[:1] else ""
@@ -43,14 +50,33 @@ class Setting:
         present, counts = train.targets.unique(return_counts=True)
         if self.data.classes and counts.min() < shots:
             name = self.data.classes[present[counts.argmin()]]
-            raise InputError(f"shots is {shots}, but the class {name!r} has {int(counts.min())} training samples")
+            raise InputError(
+                f"shots is {shots}, but the class {name!r} has {int(counts.min())} training samples"
+            )
         return train.take(balanced_rows(train.targets, shots * len(present), self.seed))
+
+    @cached_property
+    def protocol(self) -> dict[str, Any]:
+        """Everything that the numbers depend on, apart from the columns that label them."""
+        return self.options.protocol() | {
+            "model": self.denoiser.provenance.name,
+            "weights": self.extractor.fingerprint or fingerprint(self.denoiser),
+            "dataset": self.data.name,
+            "shape": list(self.denoiser.shape),
+            "probe_size": len(self.splits["train"]),
+            "test_size": len(self.splits["test"]),
+            "data": digest([split.identity for split in self.splits.values()]),
+            "seed": self.seed,
+            "precision": "bf16" if self.extractor.bf16 else "32",
+        }
 
     def require_labels(self, metric: str) -> None:
         if not self.data.classes:
             raise InputError(f"{metric} needs labels, and {self.data.name} has none; probe on labelled data")
         if len(self.present) < 2:
-            raise InputError(f"{metric} needs two or more classes, and the training samples hold one class only")
+            raise InputError(
+                f"{metric} needs two or more classes, and the training samples hold one class only"
+            )
 
     @cached_property
     def present(self) -> Tensor:
@@ -63,7 +89,9 @@ class Setting:
         position = torch.zeros(len(self.data.classes), dtype=torch.long)
         position[self.present] = torch.arange(len(self.present))
         labels, generator = position[self.splits["train"].targets], stream(self.seed, "label noise")
-        wrong = torch.randperm(len(labels), generator=generator)[: round(self.options.label_noise * len(labels))]
+        wrong = torch.randperm(len(labels), generator=generator)[
+            : round(self.options.label_noise * len(labels))
+        ]
         labels[wrong] += torch.randint(1, len(self.present), wrong.shape, generator=generator)
         return labels % len(self.present)
 

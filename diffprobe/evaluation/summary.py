@@ -44,7 +44,9 @@ def curve_of(rows: pd.DataFrame, held_out: bool = False) -> Curve:
     sign = -1 if metric in LOWER_IS_BETTER else 1
     values = rows["validation" if held_out else "value"].to_numpy()
     replicates = np.stack(list(rows["validation_replicates" if held_out else "replicates"]))
-    return describe_curve(sign * values, sign * replicates, 0.02 * (1 if "accuracy" in metric else abs(values).max()))
+    return describe_curve(
+        sign * values, sign * replicates, 0.02 * (1 if "accuracy" in metric else abs(values).max())
+    )
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
@@ -55,7 +57,12 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
         curve, best = curve_of(rows), best_row(rows)
         chosen = rows.iloc[curve.peak] if best is None else best
         low, high = rows["sigma"].iloc[[curve.first, curve.last]]
-        extent = {"shape": curve.shape, "peak_sigma": rows["sigma"].iloc[curve.peak], "peak_from": low, "peak_to": high}
+        extent = {
+            "shape": curve.shape,
+            "peak_sigma": rows["sigma"].iloc[curve.peak],
+            "peak_from": low,
+            "peak_to": high,
+        }
         lines.append(chosen.filter(regex="^(?!.*replicates)").to_dict() | (extent if len(rows) > 1 else {}))
     return pd.DataFrame(lines)
 
@@ -64,7 +71,9 @@ def _sentence(line: pd.Series) -> str:
     text = f"{line['model']}, {line['metric']}" + (f" ({line['input']})" if pd.notna(line["input"]) else "")
     text += f": {line['value']:.4g} [{line['ci_low']:.4g}, {line['ci_high']:.4g}]"
     if pd.notna(line["sigma"]):
-        text += f" at sigma {line['sigma']:.4g}" + (f" (t={line['timestep']:.4g})" if pd.notna(line["timestep"]) else "")
+        text += f" at sigma {line['sigma']:.4g}" + (
+            f" (t={line['timestep']:.4g})" if pd.notna(line["timestep"]) else ""
+        )
         text += f", {line['layer']}" if pd.notna(line["layer"]) else ""
     if pd.notna(line.get("shape")):
         text += f"\n    {line['shape']}; peak between sigma {line['peak_from']:.4g} and {line['peak_to']:.4g}"

@@ -1,0 +1,35 @@
+"""What `diffprobe predict` writes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from diffprobe.callbacks.evaluation import ranks_of
+from diffprobe.files import atomic
+
+
+class PredictionWriter(Callback):
+    """Joins all ranks' predictions, in the order of the data, into predictions.npz."""
+
+    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.parts: list[dict[str, Tensor]] = []
+
+    def on_predict_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        if outputs:
+            self.parts.append({name: value.cpu() for name, value in outputs.items()})
+
+    def on_predict_end(self, trainer: Trainer, pl_module: Any) -> None:
+        parts = [part for share in ranks_of(trainer).gather(self.parts) for part in share]
+        if trainer.is_global_zero:
+            order = torch.cat([part["ids"] for part in parts]).argsort()
+            arrays = {name: torch.cat([part[name] for part in parts])[order].numpy() for name in parts[0]}
+            path = Path(trainer.default_root_dir, "predictions.npz")
+            with atomic(path) as file:
+                np.savez(file, sigmas=pl_module.denoiser.levels.grid(), **arrays)  # type: ignore[arg-type]
+            print(f"Wrote {path}")

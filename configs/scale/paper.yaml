@@ -1,0 +1,24 @@
+# The paper's settings. The other scales are overlays on this file.
+# Under `overlays`, each family of runs lists what it changes in its shipped config.
+note: the paper's settings
+stand_ins: {}
+pretrained: null
+seeds: [0, 1, 2]
+sigmas: [0.002, 0.008, 0.023, 0.06, 0.14, 0.296, 0.585, 1.088, 1.923, 3.257]
+dae_sigmas: [0.002, 0.008, 0.023, 0.06, 0.14, 0.296, 0.585, 1.088, 1.923, 3.257]
+timesteps: [1, 5, 10, 20, 30, 40, 60, 80, 100, 200, 400, 500, 600]
+dae_timesteps: [1, 5, 10, 20, 30, 40, 60, 80, 100, 200, 400, 500, 600]
+# The ten levels, as far as a DDPM schedule reaches. With null, Figure 8 uses `timesteps`.
+fig8_sigmas: [0.023, 0.06, 0.14, 0.296, 0.585, 1.088, 1.923, 3.257]
+run_per_level: true
+subset_sizes: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768]
+widths: [64, 128]
+samples: 10000
+probe: {}
+pretrained_probe: {}
+overlays:
+  molrg: {}
+  images: {}
+  subsets:
+    model.init_args.preconditioning: vp
+    max_samples: 5e7

@@ -1,0 +1,87 @@
+"""Options that several commands have."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+import yaml
+from jsonargparse import ArgumentParser, set_loader
+
+from diffprobe.commands import COMMANDS
+from diffprobe.configs import read_value
+from diffprobe.denoisers import Denoiser
+from diffprobe.errors import InputError, reading, require_choice, require_positive
+from diffprobe.evaluation.ranks import Ranks
+from diffprobe.loading import load
+
+PARSER_MODE = "diffprobe"
+set_loader(PARSER_MODE, read_value, exceptions=(yaml.YAMLError,))
+
+
+class Parser(ArgumentParser):
+    """Reports a mistake as one line."""
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        lines = [line.strip(" -") for line in message.splitlines()]
+        causes = [
+            line
+            for line in lines
+            if line and "NoneType" not in line and not line.startswith(("Subtypes", "Errors"))
+        ]
+        raise InputError(" ".join(dict.fromkeys(causes))[:600])
+
+
+def command_parser(name: str) -> Parser:
+    return Parser(prog=f"diffprobe {name}", description=COMMANDS[name][1], parser_mode=PARSER_MODE)
+
+
+def import_from_working_folder() -> None:
+    """Lets a config or --network name the user's own module. Last on the path, it cannot hide a package."""
+    sys.path.append(str(Path.cwd()))
+
+
+def add_model(parser: Parser) -> None:
+    parser.add_argument(
+        "model", help="a run folder, checkpoint, diffusers folder or hub id, or EDM state dict"
+    )
+    parser.add_argument("--preconditioning", help="vp or edm, for an EDM state dict")
+    parser.add_argument("--network", help="module.Class, for a checkpoint of a network that is not built in")
+
+
+def load_model(config: Any) -> Denoiser:
+    kind = None
+    if config.network:
+        import_from_working_folder()
+        module, _, name = config.network.rpartition(".")
+        with reading(f"the class {config.network}"):
+            kind = getattr(import_module(module), name)
+    return load(config.model, config.preconditioning, kind)
+
+
+def add_devices(parser: Parser) -> None:
+    parser.add_argument(
+        "--devices", type=int | None, help="processes on each node; by default one, or torchrun's"
+    )
+    parser.add_argument("--num_nodes", type=int | None, help="nodes, under SLURM")
+    parser.add_argument("--accelerator", default="auto", help="auto, cpu or cuda")
+
+
+def launch(config: Any) -> Ranks:
+    """Starts or joins the other processes. A single one does not wait for Lightning to be imported."""
+    require_choice("accelerator", config.accelerator, ("auto", "cpu", "cuda"))
+    require_positive(devices=config.devices, num_nodes=config.num_nodes)
+    devices = config.devices or int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    nodes = config.num_nodes or max(1, int(os.environ.get("WORLD_SIZE", 1)) // devices)
+    cuda = config.accelerator == "cuda" or (config.accelerator == "auto" and torch.cuda.is_available())
+    if cuda and devices > torch.cuda.device_count():
+        raise InputError(f"{devices} GPUs were asked for, and there are {torch.cuda.device_count()}")
+    if devices * nodes == 1:
+        return Ranks() if cuda else Ranks(torch.device("cpu"))
+    from lightning.fabric import Fabric
+
+    fabric = Fabric("cuda" if cuda else "cpu", "ddp", devices, nodes)
+    fabric.launch()
+    return Ranks(fabric.device, fabric.global_rank, fabric.world_size)

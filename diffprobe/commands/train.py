@@ -1,0 +1,207 @@
+"""diffprobe fit, validate, test and predict: LightningCLI with safe defaults."""
+
+import json
+import logging
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from diffprobe import callbacks
+from diffprobe.callbacks.evaluation import results_folder
+from diffprobe.callbacks.predictions import PredictionWriter
+from diffprobe.configs import read_config
+from diffprobe.commands.parsing import PARSER_MODE, Parser, import_from_working_folder
+from diffprobe.commands.run_folder import RunFolder, resumes
+from diffprobe.datamodules import DataModule
+from diffprobe.denoisers.checkpoint import LAST, read_checkpoint
+from diffprobe.denoisers.network import tolerates_bf16
+from diffprobe.errors import InputError, require_positive
+from diffprobe.evaluation.inference import has_fast_bf16
+from diffprobe.evaluation.results import Results
+from diffprobe.evaluation.summary import as_text, latest
+from diffprobe.lightning_modules import DenoisingModule
+
+EVALUATORS = {
+    "probe": callbacks.LinearProbe,
+    "csnr": callbacks.CSNR,
+    "generalization": callbacks.GeneralizationScore,
+    "samples": callbacks.SampleGrid,
+}
+# Advice that does not apply: the batches resume mid-epoch, and the EMA copy is meant to be frozen.
+_UNFOUNDED = (
+    "You're resuming from a checkpoint that ended",
+    r"Found \d+ module\(s\) in eval mode",
+    "The number of training batches",
+    "LightningCLI's args parameter",
+    "Total length of `list` across ranks is zero",
+    "Using `DistributedSampler` with the dataloaders",
+    "It is recommended to use `self.log",
+    "The ``compute`` method of metric",
+    r"`isinstance\(treespec, LeafSpec\)`",
+)
+
+
+class TrainingParser(Parser, LightningArgumentParser):
+    pass
+
+
+class TrainingCLI(LightningCLI):
+    """Builds the model, the data and the Trainer for one command; `execute` runs it."""
+
+    def __init__(self, command: str, arguments: list[str]) -> None:
+        self.command = command
+        devices = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        super().__init__(
+            DenoisingModule,
+            DataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            save_config_callback=None,
+            seed_everything_default=0,
+            trainer_defaults={
+                "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
+                "devices": devices,
+                "num_nodes": max(1, int(os.environ.get("WORLD_SIZE", 1)) // devices)
+                if "GROUP_RANK" in os.environ
+                else 1,
+                "enable_model_summary": False,
+                "use_distributed_sampler": False,
+            },
+            parser_class=TrainingParser,
+            parser_kwargs={"prog": f"diffprobe {command}", "parser_mode": PARSER_MODE},
+            args=_with_configs_read(arguments),
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--max_samples", type=int | None, help="The budget in samples seen.")
+        parser.add_argument(
+            "--ckpt_path", type=str | None, help="By default the run folder's last checkpoint."
+        )
+        parser.add_class_arguments(callbacks.SafeCheckpoint, "checkpoint")
+        for key, kind in EVALUATORS.items():
+            parser.add_argument(
+                f"--{key}", type=kind | None, help=f"The {kind.__name__} callback; null for none."
+            )
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        config, given = self.config_init, self.config_init.trainer
+        self.plain = yaml.safe_load(self.parser.dump(self.config, skip_none=False, format="yaml"))
+        self.folder = Path(given.default_root_dir or Path("runs", self.model.name)).expanduser()
+        if self.command == "fit" and not given.fast_dev_run:
+            self.resuming = resumes(self.folder, self.plain)
+        else:
+            self.resuming = False
+        own: list[Callback] = [RunFolder(self.plain)] * (self.command == "fit" and not given.fast_dev_run)
+        own += [PredictionWriter()] * (self.command == "predict")
+        own += [config[key] for key in EVALUATORS if config.get(key) and not given.fast_dev_run]
+        if given.enable_checkpointing is not False and not given.fast_dev_run:
+            own.append(config.checkpoint)
+        extra = (
+            given.callbacks
+            if isinstance(given.callbacks, list)
+            else [given.callbacks] * bool(given.callbacks)
+        )
+        own.insert(0, callbacks.TrainingProgress(given.enable_progress_bar is not False))
+        settings = dict(given) | self._budget() | {"default_root_dir": self.folder, "callbacks": own + extra}
+        settings |= {"enable_progress_bar": True, "precision": given.precision or self._precision()}
+        if given.logger in (None, True):
+            settings["logger"] = TensorBoardLogger(self.folder, name="", version="", default_hp_metric=False)
+        if given.benchmark is None and not given.deterministic:
+            settings["benchmark"] = True
+        return Trainer(**settings)
+
+    def _budget(self) -> dict[str, int]:
+        """Of several budgets, the first one reached ends the run."""
+        trainer, samples = self.config.trainer, self.config.max_samples
+        require_positive(
+            max_samples=samples, max_steps=None if trainer.max_steps == -1 else trainer.max_steps
+        )
+        require_positive(max_epochs=None if trainer.max_epochs == -1 else trainer.max_epochs)
+        if samples:
+            steps = -(-samples // self.datamodule.batch_size)
+            return {"max_steps": steps if trainer.max_steps == -1 else min(steps, trainer.max_steps)}
+        unlimited = trainer.max_epochs is None and trainer.max_steps == -1 and not trainer.max_time
+        if self.command == "fit" and unlimited and not trainer.fast_dev_run:
+            raise InputError(
+                "the run has no budget; set max_samples, trainer.max_epochs or trainer.max_steps"
+            )
+        return {}
+
+    def _precision(self) -> str:
+        cuda = self.config.trainer.accelerator != "cpu" and torch.cuda.is_available()
+        if not has_fast_bf16(torch.device("cuda" if cuda else "cpu")):
+            return "32-true"
+        network = self.model.make_network(self.datamodule.splits.seen.shape)
+        return "bf16-mixed" if tolerates_bf16(network, self.model.preconditioning) else "32-true"
+
+    def execute(self) -> None:
+        trainer, last = self.trainer, self.folder / LAST
+        asked = self.config.ckpt_path if self.config.ckpt_path != "last" else None
+        if self.command == "fit":
+            if (
+                self.resuming
+                and asked
+                and Path(asked).resolve() != last.resolve()
+                and asked != read_config(str(self.folder / "config.yaml")).get("ckpt_path")
+            ):
+                raise InputError(f"{self.folder} has its own checkpoint; start from {asked} in a new folder")
+            stopped = (
+                self.resuming
+                and trainer.early_stopping_callbacks
+                and read_checkpoint(last)["callbacks"].get("SafeCheckpoint", {}).get("stopped_early")
+            )
+            if not stopped:
+                trainer.fit(
+                    self.model, datamodule=self.datamodule, ckpt_path=last if self.resuming else asked
+                )
+        else:
+            checkpoint = Path(asked or last)
+            if not checkpoint.is_file():
+                raise InputError(
+                    f"there is no checkpoint at {checkpoint}; run fit first, or give --ckpt_path"
+                )
+            getattr(trainer, self.command)(self.model, datamodule=self.datamodule, ckpt_path=checkpoint)
+        if trainer.is_global_zero and self.command != "predict":
+            folder = results_folder(trainer)
+            table = Results(folder).table()
+            print(f"{as_text(latest(table))}\n" if len(table) else "", end=f"Results are in {folder}\n")
+
+
+def _with_configs_read(arguments: list[str]) -> list[str]:
+    """Each config's name replaced by its content, so that shipped names and files of any encoding work."""
+    parts = [
+        part
+        for item in arguments
+        for part in (item.split("=", 1) if item.startswith("--config=") else [item])
+    ]
+    return [
+        json.dumps(read_config(part), default=str) if before in ("--config", "-c") else part
+        for before, part in zip(["", *parts], parts, strict=False)
+    ]
+
+
+def main(name: str, arguments: list[str]) -> None:
+    import_from_working_folder()
+    for logger in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(logger).setLevel(logging.WARNING)
+    for message in _UNFOUNDED:
+        warnings.filterwarnings("ignore", message)
+    try:
+        try:
+            cli = TrainingCLI(name, arguments)
+        except (ValueError, TypeError) as error:  # the Trainer's own checks of its options
+            raise InputError(str(error)) from error
+        cli.execute()
+    except MisconfigurationException as error:
+        raise InputError(str(error)) from error
