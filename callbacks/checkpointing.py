@@ -48,10 +48,7 @@ class SafeCheckpoint(Checkpoint):
     """
 
     def __init__(
-        self,
-        every_n_seconds: float = 10,
-        every_n_steps: int | None = None,
-        keep_every_n_steps: int | None = None,
+        self, every_n_seconds: float = 10, every_n_steps: int | None = None, keep_every_n_steps: int | None = None
     ) -> None:
         require_positive(every_n_seconds=every_n_seconds, every_n_steps=every_n_steps)
         require_positive(keep_every_n_steps=keep_every_n_steps)
@@ -72,9 +69,7 @@ class SafeCheckpoint(Checkpoint):
         self.signal = signal.SIGTERM if trainer.received_sigterm else 0
         trainer._signal_connector.received_sigterm = False
         if threading.current_thread() is threading.main_thread():
-            self.handlers = {
-                number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)
-            }
+            self.handlers = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
 
     def _note(self, number: int, frame: Any) -> None:
         if self.signal == number == signal.SIGINT:  # a second Ctrl-C does not wait for the step
@@ -109,11 +104,7 @@ class SafeCheckpoint(Checkpoint):
         saving = (save or late or received) and step > self.saved_step
         weights = trainer.lightning_module.parameters() if saving else ()
         if diverged or not all(weight.isfinite().all() for weight in weights):
-            kept = (
-                f"the checkpoint of step {self.saved_step} is kept"
-                if self.saved_step
-                else "nothing was saved"
-            )
+            kept = f"the checkpoint of step {self.saved_step} is kept" if self.saved_step else "nothing was saved"
             raise RunError(f"the loss or the weights are not finite by step {step}; {kept}. Try a lower lr")
         if saving:
             self._save(trainer, keep)
@@ -131,10 +122,7 @@ class SafeCheckpoint(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.poll(trainer, save=True)
-        if any(
-            getattr(callback, "stopping_reason_message", None)
-            for callback in trainer.early_stopping_callbacks
-        ):
+        if any(getattr(callback, "stopping_reason_message", None) for callback in trainer.early_stopping_callbacks):
             self.stopped_early = True
             self._save(trainer)
         for number, handler in self.handlers.items():

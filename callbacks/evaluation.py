@@ -38,11 +38,7 @@ def ranks_of(trainer: Trainer) -> Ranks:
 
 def writers(trainer: Trainer) -> list[Any]:
     """TensorBoard's writers, on the rank that writes."""
-    return [
-        log.experiment
-        for log in trainer.loggers
-        if isinstance(log, TensorBoardLogger) and trainer.is_global_zero
-    ]
+    return [log.experiment for log in trainer.loggers if isinstance(log, TensorBoardLogger) and trainer.is_global_zero]
 
 
 def results_folder(trainer: Trainer) -> Path:
@@ -56,9 +52,7 @@ class Periodic(Callback):
     It sees a snapshot of the module's `denoiser`, and leaves the random number generators as they were.
     """
 
-    def __init__(
-        self, every_n_epochs: int, every_n_steps: int | None, data: Any, options: SweepOptions
-    ) -> None:
+    def __init__(self, every_n_epochs: int, every_n_steps: int | None, data: Any, options: SweepOptions) -> None:
         require_positive(every_n_epochs=every_n_epochs, every_n_steps=every_n_steps)
         self.every_n_epochs, self.every_n_steps, self.data, self.options = (
             every_n_epochs,
@@ -87,9 +81,7 @@ class Periodic(Callback):
         with isolate_rng(include_cuda=False), torch.inference_mode(False), torch.no_grad():
             denoiser = getattr(module, "denoiser", None)
             if not isinstance(denoiser, Denoiser):
-                raise InputError(
-                    f"{type(self).__name__} needs the module to have a `denoiser`; see diffprobe.wrap"
-                )
+                raise InputError(f"{type(self).__name__} needs the module to have a `denoiser`; see diffprobe.wrap")
             denoiser, origin = copy.copy(denoiser), denoiser.provenance
             seed = run_seed() if origin.seed is None else origin.seed
             denoiser.provenance = replace(origin, step=trainer.global_step, seed=seed)
@@ -150,9 +142,7 @@ class Recorded(Periodic):
 
     def _stoppers(self, trainer: Trainer) -> list[EarlyStopping]:
         watching = trainer.early_stopping_callbacks
-        return [
-            s for s in watching if s.monitor.partition("/")[0].removesuffix("_noisy") in self.options.metrics
-        ]
+        return [s for s in watching if s.monitor.partition("/")[0].removesuffix("_noisy") in self.options.metrics]
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -177,9 +167,7 @@ class Recorded(Periodic):
         if all(results.has(main.labels(cell)) for cell in main.cells):
             return as_table([]), comparison
         rows: list[Row] = [
-            row
-            for level in comparison.run(results.has, trainer.progress_bar_callback is not None)
-            for row in level
+            row for level in comparison.run(results.has, trainer.progress_bar_callback is not None) for row in level
         ]
         results.add(rows)
         setting.ranks.once(lambda: self._save(trainer, setting, results))

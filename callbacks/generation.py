@@ -91,9 +91,4 @@ class SampleGrid(Periodic):
             and not trainer.should_stop
             and setting.ranks.once((results_folder(trainer) / "samples.png").exists)
         ):
-            _show(
-                trainer,
-                "samples",
-                generate(setting.extractor, self.options.samples, self.sampler, self.steps),
-                8,
-            )
+            _show(trainer, "samples", generate(setting.extractor, self.options.samples, self.sampler, self.steps), 8)

@@ -28,18 +28,14 @@ def scalars(table: pd.DataFrame) -> tuple[dict[str, float], dict[str, float]]:
             monitored[name] = rows["value"].iloc[0]
             continue
         for row in rows.itertuples():
-            shown[f"{name}/{f'{row.layer}/' * (rows['layer'].nunique() > 1)}sigma={row.sigma:.4g}"] = (
-                row.value
-            )
+            shown[f"{name}/{f'{row.layer}/' * (rows['layer'].nunique() > 1)}sigma={row.sigma:.4g}"] = row.value
         best, rows = best_row(rows), best_layer(rows)
         curve = curve_of(rows, held_out=best is not None)
         low, peak, high = rows["sigma"].iloc[[curve.first, curve.peak, curve.last]]
         summary = {"peak_sigma": peak, "peak_from": low, "peak_to": high}
         summary |= {shape: float(curve.shape == shape) for shape in SHAPES}
         summary["best"] = rows["value"].iloc[curve.peak] if best is None else best["validation"]
-        (shown if best is None else monitored).update(
-            {f"{name}/{key}": value for key, value in summary.items()}
-        )
+        (shown if best is None else monitored).update({f"{name}/{key}": value for key, value in summary.items()})
     return monitored, shown
 
 
@@ -119,9 +115,7 @@ class CSNR(Curves):
         test_size: int | None = None,
     ) -> None:
         self.follows = every_n_epochs is None and every_n_steps is None
-        self.given: dict[str, Any] = {"metrics": ["csnr"]} | (
-            {} if test_size is None else {"test_size": test_size}
-        )
+        self.given: dict[str, Any] = {"metrics": ["csnr"]} | ({} if test_size is None else {"test_size": test_size})
         if sigmas is not None or timesteps is not None:
             self.given |= {"sigmas": sigmas, "timesteps": timesteps}
         super().__init__(

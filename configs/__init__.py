@@ -25,7 +25,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _number(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int | float | str:
+def _number(loader: Any, node: Any) -> int | float | str:
     """YAML 1.1 reads 1e5 as text and 010 as eight. Here both are what they look like, and 1e5 is a count."""
     text = node.value.replace("_", "")
     if ":" in text:
@@ -42,14 +42,12 @@ _Loader.add_implicit_resolver(
 )
 _Loader.add_constructor("tag:yaml.org,2002:int", _number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 def read_value(text: str) -> Any:
     value = yaml.load(text, _Loader)
-    return (
-        text if isinstance(value, dict) and not any(value.values()) and text.strip().endswith(":") else value
-    )
+    return text if isinstance(value, dict) and not any(value.values()) and text.strip().endswith(":") else value
 
 
 def shipped_names() -> list[str]:
@@ -82,7 +80,5 @@ def merged(*configs: dict[str, Any]) -> dict[str, Any]:
         key, _, rest = key.partition(".")
         value = {rest: value} if rest else value
         before = result.get(key)
-        result[key] = (
-            merged(before if isinstance(before, dict) else {}, value) if isinstance(value, dict) else value
-        )
+        result[key] = merged(before if isinstance(before, dict) else {}, value) if isinstance(value, dict) else value
     return result

@@ -75,9 +75,7 @@ def prepare(
 ) -> Setting:
     splits = open_data(data, denoiser, data_root, resolution, data_args)
     if GENERALIZATION in options.metrics and data is not None and denoiser.provenance.data:
-        own = open_data(
-            None, denoiser, data_root
-        )  # a copy is a copy of what this run saw, whatever is probed
+        own = open_data(None, denoiser, data_root)  # a copy is a copy of what this run saw, whatever is probed
         splits = replace(splits, seen=own.seen, mirrored=own.mirrored)
     return Setting(denoiser, splits, options, ranks, FeatureCache() if cache else None)
 
@@ -100,6 +98,7 @@ def run_sweep(setting: Setting, out: Path | None) -> pd.DataFrame:
             results.add(rows)
             ranks.once(results.save)
         if out:
+            results.put_first(asked)  # layers that were added later take their place in forward order
             if setting.options.export:
                 export_features(comparison.main, out / "features")
             passes = sum(part.setting.extractor.forward_passes for part in comparison.sweeps)
@@ -123,6 +122,7 @@ def _finish(out: Path, results: Results, manifest: dict[str, Any], ranks: Ranks)
     from diffprobe.figures.sweep import sweep_figures
 
     write_manifest(out, manifest, ranks.device, ranks.world)
+    results.save()
     if len(table := results.table()):
         write_text(out / "summary.csv", summarise(table).to_csv(index=False))
         for name, figure in sweep_figures(table).items():

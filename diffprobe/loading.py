@@ -49,9 +49,7 @@ def _from_file(path: Path, preconditioning: str | None, network: Any) -> Denoise
         if KEY not in content:
             module, shape = from_edm_layout(content)
             if preconditioning is None:
-                raise InputError(
-                    f"{path} does not record how it was trained; give --preconditioning vp or edm"
-                )
+                raise InputError(f"{path} does not record how it was trained; give --preconditioning vp or edm")
             require_choice("preconditioning for a state dict", preconditioning, ("vp", "edm"))
             return wrap(module, shape, preconditioning, name=path.stem).eval()
         stored = content[KEY]
@@ -68,16 +66,15 @@ def _from_file(path: Path, preconditioning: str | None, network: Any) -> Denoise
 
 def _bank(folder: Path, runs: list[Denoiser]) -> Denoiser:
     """DAEs that were trained one run a level, as one denoiser."""
+
+    def origin(run: Denoiser) -> dict[str, Any]:
+        return vars(run.provenance) | {"name": None, "network": run.recipe and run.recipe[1]}
+
     members: dict[float, Denoiser] = {}
     for run in runs:
         if not isinstance(run, DenoiserBank) or members.keys() & set(run.levels.only):
             raise InputError(f"{folder} holds several runs that are not DAEs of different levels; name one")
-        for change in differences(
-            *(
-                {**vars(r.provenance), "name": None, "network": r.recipe and r.recipe[1]}
-                for r in (runs[0], run)
-            )
-        ):
+        for change in differences(origin(runs[0]), origin(run)):
             raise InputError(f"the DAE runs in {folder} differ, or one is unfinished: {change[:200]}")
         members |= {sigma: run.at(sigma) for sigma in run.levels.only}
     bank = DenoiserBank(members)

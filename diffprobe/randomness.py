@@ -25,9 +25,7 @@ def run_seed() -> int:
 def reseed(device: torch.device, *parts: int | float | str) -> None:
     """Key the generator that dropout uses on `device`. Far cheaper than `torch.manual_seed`."""
     cuda = device.type == "cuda"
-    (torch.cuda.default_generators[device.index] if cuda else torch.default_generator).manual_seed(
-        key(*parts)
-    )
+    (torch.cuda.default_generators[device.index] if cuda else torch.default_generator).manual_seed(key(*parts))
 
 
 @contextmanager

@@ -64,9 +64,7 @@ class DenoisingModule(LightningModule):
         require_positive(lr=lr, ema_half_life=ema_half_life, ema_rampup=ema_rampup)
         require_positive(warmup_samples=warmup_samples or None, weight_decay=weight_decay or None)
         if isinstance(network, nn.Module):
-            raise InputError(
-                "network must make a module from a shape: pass the class, or `lambda shape: module`"
-            )
+            raise InputError("network must make a module from a shape: pass the class, or `lambda shape: module`")
         self.make_network: NetworkFactory = network
         self.schedule = preconditioning, num_timesteps
         self.preconditioning = named_preconditioning(*self.schedule)
@@ -122,9 +120,7 @@ class DenoisingModule(LightningModule):
         decay = 0.01 * (kind is torch.optim.AdamW) if self.weight_decay is None else self.weight_decay
         return kind(self.network.parameters(), self.lr, weight_decay=decay, fused=True)
 
-    def optimizer_step(
-        self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None
-    ) -> None:
+    def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
         seen = self.trainer.global_step * self.batch_size
         if self.warmup_samples:
             optimizer.param_groups[0]["lr"] = self.lr * min(1, (seen + self.batch_size) / self.warmup_samples)
@@ -163,9 +159,7 @@ class DenoisingModule(LightningModule):
         (denoiser,), (clean, labels, ids) = self._predictor, batch
         if not len(clean):
             return {}
-        outputs = [
-            denoiser.run(clean, sigma, ["bottleneck"], posterior=False) for sigma in denoiser.levels.grid()
-        ]
+        outputs = [denoiser.run(clean, sigma, ["bottleneck"], posterior=False) for sigma in denoiser.levels.grid()]
         features = torch.stack([value for output in outputs for value in output.features.values()], 1)
         return {"features": features, "labels": labels, "ids": ids}
 

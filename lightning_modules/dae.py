@@ -14,9 +14,7 @@ class PerNoiseDAE(DenoisingModule):
 
     def setup(self, stage: str) -> None:
         if self.trainer.gradient_clip_val and self.trainer.gradient_clip_algorithm != "value":
-            raise InputError(
-                "clipping by the global norm would couple the DAEs; clip by value, or not at all"
-            )
+            raise InputError("clipping by the global norm would couple the DAEs; clip by value, or not at all")
         super().setup(stage)
 
     def draw(self, count: int, device: torch.device) -> Tensor:

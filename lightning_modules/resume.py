@@ -18,7 +18,5 @@ def align_progress(checkpoint: dict[str, Any], steps_per_epoch: int | None, accu
         return {"total": dict.fromkeys(stages, total), "current": dict.fromkeys(stages, current)}
 
     loop["epoch_progress"] = counters(checkpoint["epoch"], checkpoint["epoch"])
-    loop["epoch_loop.batch_progress"] = counters(step * accumulation, within * accumulation) | {
-        "is_last_batch": False
-    }
+    loop["epoch_loop.batch_progress"] = counters(step * accumulation, within * accumulation) | {"is_last_batch": False}
     loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step

@@ -11,9 +11,7 @@ def main(name: str, arguments: list[str]) -> None:
     denoiser = load_model(parser.parse_args(arguments))
     levels = denoiser.levels
     with torch.no_grad():
-        shapes = denoiser.run(
-            torch.zeros(1, *denoiser.noised_shape), levels.nearest(0.5), ["all"], False
-        ).shapes
+        shapes = denoiser.run(torch.zeros(1, *denoiser.noised_shape), levels.nearest(0.5), ["all"], False).shapes
     valid = (
         ", ".join(f"{sigma:.4g}" for sigma in levels.grid())
         if levels.only
@@ -22,6 +20,4 @@ def main(name: str, arguments: list[str]) -> None:
     print(f"{denoiser.provenance.name}: input {' x '.join(map(str, denoiser.shape))}, sigma {valid}")
     for layer in denoiser.layers:
         size = " x ".join(map(str, shapes[layer]))
-        print(
-            f"  {layer:<{max(map(len, shapes))}}  {size}" + "  (bottleneck)" * (layer == denoiser.bottleneck)
-        )
+        print(f"  {layer:<{max(map(len, shapes))}}  {size}" + "  (bottleneck)" * (layer == denoiser.bottleneck))

@@ -27,9 +27,7 @@ class Parser(ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         lines = [line.strip(" -") for line in message.splitlines()]
         causes = [
-            line
-            for line in lines
-            if line and "NoneType" not in line and not line.startswith(("Subtypes", "Errors"))
+            line for line in lines if line and "NoneType" not in line and not line.startswith(("Subtypes", "Errors"))
         ]
         raise InputError(" ".join(dict.fromkeys(causes))[:600])
 
@@ -44,9 +42,7 @@ def import_from_working_folder() -> None:
 
 
 def add_model(parser: Parser) -> None:
-    parser.add_argument(
-        "model", help="a run folder, checkpoint, diffusers folder or hub id, or EDM state dict"
-    )
+    parser.add_argument("model", help="a run folder, checkpoint, diffusers folder or hub id, or EDM state dict")
     parser.add_argument("--preconditioning", help="vp or edm, for an EDM state dict")
     parser.add_argument("--network", help="module.Class, for a checkpoint of a network that is not built in")
 
@@ -62,9 +58,7 @@ def load_model(config: Any) -> Denoiser:
 
 
 def add_devices(parser: Parser) -> None:
-    parser.add_argument(
-        "--devices", type=int | None, help="processes on each node; by default one, or torchrun's"
-    )
+    parser.add_argument("--devices", type=int | None, help="processes on each node; by default one, or torchrun's")
     parser.add_argument("--num_nodes", type=int | None, help="nodes, under SLURM")
     parser.add_argument("--accelerator", default="auto", help="auto, cpu or cuda")
 
@@ -82,6 +76,6 @@ def launch(config: Any) -> Ranks:
         return Ranks() if cuda else Ranks(torch.device("cpu"))
     from lightning.fabric import Fabric
 
-    fabric = Fabric("cuda" if cuda else "cpu", "ddp", devices, nodes)
+    fabric = Fabric(accelerator="cuda" if cuda else "cpu", strategy="ddp", devices=devices, num_nodes=nodes)
     fabric.launch()
     return Ranks(fabric.device, fabric.global_rank, fabric.world_size)

@@ -34,9 +34,7 @@ def resumes(folder: Path, config: dict[str, Any]) -> bool:
     if not ((folder / LAST).exists() or (folder / "results.csv").exists()):
         return False
     if not (folder / "config.yaml").exists():
-        raise InputError(
-            f"{folder} holds results without a config.yaml; choose another trainer.default_root_dir"
-        )
+        raise InputError(f"{folder} holds results without a config.yaml; choose another trainer.default_root_dir")
     changes = differences(read_config(str(folder / "config.yaml")), config)
     changes = [change for change in changes if not any(fnmatch(change.split()[0], key) for key in _FREE)]
     if changes:

@@ -20,9 +20,7 @@ def main(name: str, arguments: list[str]) -> None:
     parser.add_argument("--out", required=True, help="the folder for samples.npz and samples.png")
     parser.add_argument("--samples", type=int, default=64, help="how many")
     parser.add_argument("--sampler", default="heun", help="heun or ancestral")
-    parser.add_argument(
-        "--steps", type=int | None, help="by default 18 for heun, and every timestep for ancestral"
-    )
+    parser.add_argument("--steps", type=int | None, help="by default 18 for heun, and every timestep for ancestral")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--precision", type=str | int, default="auto", help="auto, 32 or bf16")
     parser.add_argument("--batch_size", type=int | None)

@@ -27,20 +27,11 @@ def main(name: str, arguments: list[str]) -> None:
     options = SweepOptions(**{field.name: config[field.name] for field in fields(SweepOptions)})
     denoiser, ranks = load_model(config), launch(config)
     setting = prepare(
-        denoiser,
-        config.data,
-        options,
-        ranks,
-        config.data_root,
-        config.resolution,
-        config.data_args,
-        config.cache,
+        denoiser, config.data, options, ranks, config.data_root, config.resolution, config.data_args, config.cache
     )
     label = re.sub(r"[^\w.-]+", "-", f"{denoiser.provenance.name}-{setting.data.name}")
     out = (
-        Path(config.out).expanduser()
-        if config.out
-        else Path("runs/sweeps", f"{label}-{digest(setting.protocol)[:8]}")
+        Path(config.out).expanduser() if config.out else Path("runs/sweeps", f"{label}-{digest(setting.protocol)[:8]}")
     )
     table = run_sweep(setting, out)
     if ranks.rank == 0:

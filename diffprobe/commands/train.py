@@ -17,9 +17,9 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from diffprobe import callbacks
 from diffprobe.callbacks.evaluation import results_folder
 from diffprobe.callbacks.predictions import PredictionWriter
-from diffprobe.configs import read_config
 from diffprobe.commands.parsing import PARSER_MODE, Parser, import_from_working_folder
 from diffprobe.commands.run_folder import RunFolder, resumes
+from diffprobe.configs import read_config
 from diffprobe.datamodules import DataModule
 from diffprobe.denoisers.checkpoint import LAST, read_checkpoint
 from diffprobe.denoisers.network import tolerates_bf16
@@ -85,14 +85,10 @@ class TrainingCLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--max_samples", type=int | None, help="The budget in samples seen.")
-        parser.add_argument(
-            "--ckpt_path", type=str | None, help="By default the run folder's last checkpoint."
-        )
+        parser.add_argument("--ckpt_path", type=str | None, help="By default the run folder's last checkpoint.")
         parser.add_class_arguments(callbacks.SafeCheckpoint, "checkpoint")
         for key, kind in EVALUATORS.items():
-            parser.add_argument(
-                f"--{key}", type=kind | None, help=f"The {kind.__name__} callback; null for none."
-            )
+            parser.add_argument(f"--{key}", type=kind | None, help=f"The {kind.__name__} callback; null for none.")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config, given = self.config_init, self.config_init.trainer
@@ -107,13 +103,11 @@ class TrainingCLI(LightningCLI):
         own += [config[key] for key in EVALUATORS if config.get(key) and not given.fast_dev_run]
         if given.enable_checkpointing is not False and not given.fast_dev_run:
             own.append(config.checkpoint)
-        extra = (
-            given.callbacks
-            if isinstance(given.callbacks, list)
-            else [given.callbacks] * bool(given.callbacks)
-        )
+        extra = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks] * bool(given.callbacks)
         own.insert(0, callbacks.TrainingProgress(given.enable_progress_bar is not False))
-        settings = dict(given) | self._budget() | {"default_root_dir": self.folder, "callbacks": own + extra}
+        settings: dict[str, Any] = (
+            dict(given) | self._budget() | {"default_root_dir": self.folder, "callbacks": own + extra}
+        )
         settings |= {"enable_progress_bar": True, "precision": given.precision or self._precision()}
         if given.logger in (None, True):
             settings["logger"] = TensorBoardLogger(self.folder, name="", version="", default_hp_metric=False)
@@ -124,18 +118,14 @@ class TrainingCLI(LightningCLI):
     def _budget(self) -> dict[str, int]:
         """Of several budgets, the first one reached ends the run."""
         trainer, samples = self.config.trainer, self.config.max_samples
-        require_positive(
-            max_samples=samples, max_steps=None if trainer.max_steps == -1 else trainer.max_steps
-        )
+        require_positive(max_samples=samples, max_steps=None if trainer.max_steps == -1 else trainer.max_steps)
         require_positive(max_epochs=None if trainer.max_epochs == -1 else trainer.max_epochs)
         if samples:
             steps = -(-samples // self.datamodule.batch_size)
             return {"max_steps": steps if trainer.max_steps == -1 else min(steps, trainer.max_steps)}
         unlimited = trainer.max_epochs is None and trainer.max_steps == -1 and not trainer.max_time
         if self.command == "fit" and unlimited and not trainer.fast_dev_run:
-            raise InputError(
-                "the run has no budget; set max_samples, trainer.max_epochs or trainer.max_steps"
-            )
+            raise InputError("the run has no budget; set max_samples, trainer.max_epochs or trainer.max_steps")
         return {}
 
     def _precision(self) -> str:
@@ -162,15 +152,11 @@ class TrainingCLI(LightningCLI):
                 and read_checkpoint(last)["callbacks"].get("SafeCheckpoint", {}).get("stopped_early")
             )
             if not stopped:
-                trainer.fit(
-                    self.model, datamodule=self.datamodule, ckpt_path=last if self.resuming else asked
-                )
+                trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=last if self.resuming else asked)
         else:
             checkpoint = Path(asked or last)
             if not checkpoint.is_file():
-                raise InputError(
-                    f"there is no checkpoint at {checkpoint}; run fit first, or give --ckpt_path"
-                )
+                raise InputError(f"there is no checkpoint at {checkpoint}; run fit first, or give --ckpt_path")
             getattr(trainer, self.command)(self.model, datamodule=self.datamodule, ckpt_path=checkpoint)
         if trainer.is_global_zero and self.command != "predict":
             folder = results_folder(trainer)
@@ -180,11 +166,7 @@ class TrainingCLI(LightningCLI):
 
 def _with_configs_read(arguments: list[str]) -> list[str]:
     """Each config's name replaced by its content, so that shipped names and files of any encoding work."""
-    parts = [
-        part
-        for item in arguments
-        for part in (item.split("=", 1) if item.startswith("--config=") else [item])
-    ]
+    parts = [part for item in arguments for part in (item.split("=", 1) if item.startswith("--config=") else [item])]
     return [
         json.dumps(read_config(part), default=str) if before in ("--config", "-c") else part
         for before, part in zip(["", *parts], parts, strict=False)

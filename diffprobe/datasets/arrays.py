@@ -25,18 +25,13 @@ def read_npz(path: str, value_range: Sequence[float] | None = None) -> DataSplit
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
         if size > MAX_BYTES:
-            raise InputError(
-                f"{path} unpacks to {size / 2**30:.0f} GiB; the limit is 16. Use an image folder"
-            )
+            raise InputError(f"{path} unpacks to {size / 2**30:.0f} GiB; the limit is 16. Use an image folder")
         with np.load(path, allow_pickle=False) as file:
             return read_arrays(file, Path(path).stem, value_range, where=path)
 
 
 def read_arrays(
-    arrays: Mapping[str, Any],
-    name: str = "arrays",
-    value_range: Sequence[float] | None = None,
-    where: str = "the data",
+    arrays: Mapping[str, Any], name: str = "arrays", value_range: Sequence[float] | None = None, where: str = "the data"
 ) -> DataSplits:
     """From train_images, train_labels, test_images and test_labels, or x_train, y_train, x_test and y_test."""
     samples, labels = {}, {}
@@ -53,21 +48,14 @@ def read_arrays(
         )
     values = np.unique(np.concatenate(list(labels.values()))) if labels else np.array([])
     classes = values.astype(str).tolist()
-    if (
-        values.dtype.kind == "i"
-        and "classes" in arrays
-        and values[0] >= 0
-        and values[-1] < len(arrays["classes"])
-    ):
+    if values.dtype.kind == "i" and "classes" in arrays and values[0] >= 0 and values[-1] < len(arrays["classes"]):
         classes = np.asarray(arrays["classes"]).astype(str)[values].tolist()
     if samples["train"].ndim == 4:
         value_range = value_range or _value_range(list(samples.values()), where)
     splits = {}
     for role, x in samples.items():
         storage = _pixels(x, value_range, where) if value_range else torch.tensor(x, dtype=torch.float32)
-        targets = (
-            torch.from_numpy(np.searchsorted(values, labels[role].astype(values.dtype))) if labels else None
-        )
+        targets = torch.from_numpy(np.searchsorted(values, labels[role].astype(values.dtype))) if labels else None
         splits[role] = whole(role, storage, targets)
     return paired(name, splits["train"], splits.get("test"), classes)
 

@@ -22,7 +22,7 @@ NAMED: dict[str, Callable[..., DataSplits]] = {
     "digits": read_digits,
     "molrg": draw_molrg,
 }
-READERS = NAMED | {"folder": read_folder, "npz": read_npz}
+READERS: dict[str, Callable[..., DataSplits]] = {**NAMED, "folder": read_folder, "npz": read_npz}
 
 
 def _takes(kind: str, argument: str) -> bool:
@@ -59,11 +59,7 @@ class DataSpec:
         return replace(self, resolution=list(shape[1:]), arguments=self.arguments | {"channels": shape[0]})
 
     def under(self, root: str | None) -> "DataSpec":
-        return (
-            replace(self, arguments=self.arguments | {"root": root})
-            if root and _takes(self.kind, "root")
-            else self
-        )
+        return replace(self, arguments=self.arguments | {"root": root}) if root and _takes(self.kind, "root") else self
 
     def open(self) -> DataSplits:
         require_choice("data set", self.kind, READERS)
@@ -91,9 +87,7 @@ class DataSpec:
         if self.subset_size is None:
             return train
         if self.subset_size > len(train):
-            raise InputError(
-                f"subset_size is {self.subset_size}, but there are {len(train)} training samples"
-            )
+            raise InputError(f"subset_size is {self.subset_size}, but there are {len(train)} training samples")
         return train.take(balanced_rows(train.targets, self.subset_size, self.subset_seed))
 
 
@@ -133,7 +127,5 @@ def open_data(
         spec = replace(spec, probe_data=None) if spec and same else asked.sized_for(denoiser.shape)
     if spec is None:
         raise InputError(f"{denoiser.provenance.name} does not record its data; give --data")
-    spec = replace(
-        spec, arguments=spec.arguments | (arguments or {}), resolution=resolution or spec.resolution
-    )
+    spec = replace(spec, arguments=spec.arguments | (arguments or {}), resolution=resolution or spec.resolution)
     return spec.under(root).open()

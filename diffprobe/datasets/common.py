@@ -44,14 +44,9 @@ def paired(name: str, train: Split, test: Split | None, classes: Sequence[str]) 
     """Without a test split, a fifth of each class becomes one. Unlabelled data are all kept for training."""
     if test is None:
         mask = held_out(train.targets, seed=0, folds=1).any(0) & bool(classes)
-        train, test = (
-            train.take(~mask),
-            Split("test", train.storage, train.index[mask], train.labels, train.names),
-        )
+        train, test = (train.take(~mask), Split("test", train.storage, train.index[mask], train.labels, train.names))
     if train.shape != test.shape:
-        raise InputError(
-            f"{name} has training samples of shape {train.shape} but test samples of {test.shape}"
-        )
+        raise InputError(f"{name} has training samples of shape {train.shape} but test samples of {test.shape}")
     for label in sorted(set(test.targets.tolist()) - set(train.targets.tolist())):
         raise InputError(f"the class {classes[label]!r} of {name} has test samples but no training samples")
     return DataSplits(name, train, test, train, classes)

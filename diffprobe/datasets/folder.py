@@ -1,6 +1,7 @@
 """A folder of images: class folders, with or without split folders above them, or no folders at all."""
 
 import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from diffprobe.errors import InputError
 from diffprobe.evaluation.data import DataSplits, whole
 
 # HEIC is listed so that such photographs raise an error instead of being passed over.
-_SUFFIXES = "jpg jpeg jpe jfif png bmp gif tif tiff webp ppm pgm pbm jp2 avif heic heif".split()
+_IMAGE = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[pgb]m|jp2|avif|hei[cf])", re.IGNORECASE)
 _TRAIN, _TEST = ("train", "training"), ("test", "testing", "val", "valid", "validation")
 
 
@@ -30,15 +31,9 @@ def _images(root: Path) -> dict[Path, tuple[str, ...]]:
     for folder, folders, names in os.walk(root, followlinks=True, onerror=refuse):
         folders[:] = filter(_visible, folders)
         for path in (Path(folder, name) for name in filter(_visible, names)):
-            if path.suffix[1:].lower() in _SUFFIXES:
-                found[path] = tuple(
-                    unicodedata.normalize("NFC", part) for part in path.relative_to(root).parts
-                )
-    return dict(
-        sorted(
-            found.items(), key=lambda item: (*item[1][:-1], item[1][-1].rpartition(".")[::2][0], item[1][-1])
-        )
-    )
+            if _IMAGE.fullmatch(path.suffix):
+                found[path] = tuple(unicodedata.normalize("NFC", part) for part in path.relative_to(root).parts)
+    return dict(sorted(found.items(), key=lambda item: (item[1][:-1], Path(item[1][-1]).stem, item[1][-1])))
 
 
 def _split_files(root: Path) -> dict[str, dict[Path, tuple[str, ...]]]:
@@ -55,9 +50,7 @@ def _split_files(root: Path) -> dict[str, dict[Path, tuple[str, ...]]]:
         return {"train": images}  # a class may be called "train"
     others = [files for name, files in tops.items() if name not in _TRAIN + _TEST]
     if others:
-        raise InputError(
-            f"{next(iter(others[0]))} lies beside the train folder, in no split; move it into one"
-        )
+        raise InputError(f"{next(iter(others[0]))} lies beside the train folder, in no split; move it into one")
 
     def labelled(files: dict[Path, tuple[str, ...]]) -> bool:
         return any(len(parts) > 1 for parts in files.values())

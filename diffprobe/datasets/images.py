@@ -26,9 +26,7 @@ def _upright(path: Path) -> Image.Image:
     with reading(path), Image.open(path, formats=_FORMATS) as file:
         image = ImageOps.exif_transpose(file)
         if image.mode == "F":
-            raise InputError(
-                f"{path} holds floating-point pixels of unknown range; save it with 8 or 16 bits"
-            )
+            raise InputError(f"{path} holds floating-point pixels of unknown range; save it with 8 or 16 bits")
         if image.mode.startswith("I"):
             image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
         if image.has_transparency_data:
@@ -44,9 +42,7 @@ def _decode(path: Path, size: tuple[int, int], channels: int, fit: bool) -> byte
                 f"{path} is {image.height} x {image.width}, but others are {size[0]} x {size[1]}; set a resolution"
             )
         image = ImageOps.fit(image, size[::-1], Image.Resampling.BICUBIC)
-    return (
-        np.atleast_3d(np.asarray(image.convert("L") if channels == 1 else image)).transpose(2, 0, 1).tobytes()
-    )
+    return np.atleast_3d(np.asarray(image.convert("L") if channels == 1 else image)).transpose(2, 0, 1).tobytes()
 
 
 def decoded(paths: Sequence[Path], size: tuple[int, int] | None, channels: int) -> Tensor:
@@ -73,11 +69,7 @@ def _write(store: Path, paths: Sequence[Path], size: tuple[int, int] | None, cha
     assert target
     decode = partial(_decode, size=target, channels=channels, fit=size is not None)
     header = {"descr": "|u1", "fortran_order": False, "shape": (len(paths), channels, *target)}
-    with (
-        atomic(store) as file,
-        ThreadPoolExecutor() as pool,
-        progress_bar(len(paths), "decode", "image") as bar,
-    ):
+    with atomic(store) as file, ThreadPoolExecutor() as pool, progress_bar(len(paths), "decode", "image") as bar:
         np.lib.format.write_array_header_1_0(file, header)
         for start in range(0, len(paths), 256):
             for pixels in pool.map(decode, paths[start : start + 256]):

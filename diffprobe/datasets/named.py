@@ -67,9 +67,7 @@ def read_cifar100(root: str | None = None, labels: str = "fine") -> DataSplits:
 def read_flowers(root: str | None = None, resolution: Resolution = None, channels: int = 3) -> DataSplits:
     """Trains on the official training and validation splits together, as is usual for linear probes."""
     with _fetching("flowers102", root) as folder:
-        train, val, test = (
-            _torchvision("Flowers102", folder, split=split) for split in ("train", "val", "test")
-        )
+        train, val, test = (_torchvision("Flowers102", folder, split=split) for split in ("train", "val", "test"))
     splits = []
     for role, parts in (("train", [train, val]), ("test", [test])):
         files = [file for part in parts for file in part._image_files]

@@ -57,14 +57,9 @@ class Denoiser(nn.Module):
         """`run` with checked arguments: sigma is (1,) or (B,), and layer names are qualified."""
         raise NotImplementedError
 
-    def run(
-        self, x: Tensor, sigma: float | Tensor, layers: Sequence[str] = (), posterior: bool = True
-    ) -> Output:
+    def run(self, x: Tensor, sigma: float | Tensor, layers: Sequence[str] = (), posterior: bool = True) -> Output:
         """One forward pass on x (B, ...). Without the posterior it stops at the deepest of `layers`."""
-        checked = [
-            self.levels.check(level)
-            for level in torch.as_tensor(sigma, dtype=torch.float64).flatten().tolist()
-        ]
+        checked = [self.levels.check(level) for level in torch.as_tensor(sigma, dtype=torch.float64).flatten().tolist()]
         return self.evaluate(x, torch.tensor(checked, device=x.device), self.resolve(layers), posterior)
 
     def forward(self, x: Tensor, sigma: float | Tensor) -> Tensor:

@@ -25,13 +25,11 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     with reading(f"{path}, which is truncated or no checkpoint"):
         try:
             safe = path.suffix.lower() == ".safetensors"
-            content = load_file(path) if safe else torch.load(path, map_location="cpu", weights_only=True)
+            content: Any = load_file(path) if safe else torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             raise InputError(f"{path} is damaged, or holds more than weights and plain values") from error
         if not isinstance(content, dict):
             raise InputError(f"{path} holds a {type(content).__name__}, not a checkpoint or state dict")
         if KEY in content and content[KEY]["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {content[KEY]['format_version']}; upgrade diffprobe to open it"
-            )
+            raise InputError(f"{path} has format {content[KEY]['format_version']}; upgrade diffprobe to open it")
     return content

@@ -1,7 +1,6 @@
 """A diffusers network behind the denoiser interface."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,9 +27,7 @@ class DiffusersDenoiser(NetworkDenoiser):
             raise InputError("the model's config has no sample_size")
         shape = network.config.in_channels, *((size, size) if isinstance(size, int) else size)
         layers = _layers(network)
-        super().__init__(
-            network, preconditioning, shape, layers, "mid_block" if "mid_block" in layers else None
-        )
+        super().__init__(network, preconditioning, shape, layers, "mid_block" if "mid_block" in layers else None)
         self.conditioning = nn.Module()
         for name, value in (conditioning or {}).items():
             self.conditioning.register_buffer(name, value)
@@ -40,9 +37,7 @@ class DiffusersDenoiser(NetworkDenoiser):
         self.recipe = [type(network).__name__, public_config(network), kind, self.levels.table]
 
     def call(self, x: Tensor, c_noise: Tensor) -> Tensor:
-        extra = {
-            name: value.expand(len(x), *value.shape[1:]) for name, value in self.conditioning.named_buffers()
-        }
+        extra = {name: value.expand(len(x), *value.shape[1:]) for name, value in self.conditioning.named_buffers()}
         timestep = (c_noise.round().long() if self.levels.only else c_noise).expand(len(x))
         x = x.contiguous(memory_format=torch.channels_last)
         # A model that also learns its variance puts it in the second half of the channels.
@@ -54,7 +49,7 @@ def public_config(model: Any) -> dict[str, Any]:
 
 
 def _layers(network: nn.Module) -> list[str]:
-    def position(found: re.Match[str]) -> Sequence[int]:
+    def position(found: re.Match[str]) -> tuple[int, ...]:
         if not found[1]:
             return (1,)
         return 0 if found[1] == "down" else 2, int(found[2]), int(found[4]), found[3] == "attentions"

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-
 from diffprobe.denoisers.base import Provenance
 from diffprobe.denoisers.diffusers_network import DiffusersDenoiser
 from diffprobe.denoisers.latent import LatentDenoiser, null_conditioning
@@ -39,9 +38,7 @@ def _preconditioning(folder: Path) -> Preconditioning:
     if kind.startswith("FlowMatch") or config.get("prediction_type") == "flow_prediction":
         return Flow(config.get("num_train_timesteps", 1000))
     if "sigma_max" in config and "beta_start" not in config:
-        raise InputError(
-            f"the {kind} has neither a beta nor a flow schedule; use diffprobe.wrap for this model"
-        )
+        raise InputError(f"the {kind} has neither a beta nor a flow schedule; use diffprobe.wrap for this model")
     scheduler = diffusers.DDPMScheduler.from_config(config)
     return DDPM(scheduler.betas, scheduler.config.prediction_type)
 
@@ -58,9 +55,7 @@ def _component(folder: Path, known: Sequence[str], source: str | None = None) ->
     if source and not any(folder.glob("*.safetensors")):
         nested = not (folder / "model_index.json").exists() and (folder.parent / "model_index.json").exists()
         where = {"pretrained_model_name_or_path": source, "subfolder": folder.name if nested else None}  # type: ignore[dict-item]
-    model, report = getattr(diffusers, kind).from_pretrained(
-        **where, low_cpu_mem_usage=False, output_loading_info=True
-    )
+    model, report = getattr(diffusers, kind).from_pretrained(**where, low_cpu_mem_usage=False, output_loading_info=True)
     if report["missing_keys"]:
         raise InputError(f"{folder} lacks weights, such as {sorted(report['missing_keys'])[0]}")
     return model.eval()
@@ -79,9 +74,7 @@ def load_diffusers(name: str) -> DiffusersDenoiser:
     with reading(name):
         network = _component(first("unet", "transformer") or folder, _NETWORKS, source)
         if network.config.get("time_embedding_type") == "fourier":
-            raise InputError(
-                f"{name} has a Fourier embedding, which takes sigma, not timesteps; use diffprobe.wrap"
-            )
+            raise InputError(f"{name} has a Fourier embedding, which takes sigma, not timesteps; use diffprobe.wrap")
         arguments = network, _preconditioning(folder), null_conditioning(network, folder)
         if vae := first("vae", "vqvae"):
             denoiser: DiffusersDenoiser = LatentDenoiser(

@@ -58,9 +58,7 @@ def _empty_prompt(network: Any, folder: Path) -> dict[str, Tensor]:
     kind = index["_class_name"]
     require_choice("text-conditioned pipeline", kind, ("StableDiffusionPipeline", "StableDiffusion3Pipeline"))
     parts = {name: part[0] for name, part in index.items() if isinstance(part, list)}
-    text = {
-        name for name, library in parts.items() if library and name.startswith(("text_encoder", "tokenizer"))
-    }
+    text = {name for name, library in parts.items() if library and name.startswith(("text_encoder", "tokenizer"))}
     for name in text:  # diffusers would import whichever library the file names
         require_choice(f"library for {name}", parts[name], ["transformers"])
     others: dict[str, Any] = dict.fromkeys(parts.keys() - text)

@@ -40,18 +40,14 @@ class Levels:
             raise InputError("the model has no discrete timesteps; give sigmas instead")
         first = int(self.table[0] == 0)
         if not first <= timestep < len(self.table):
-            raise InputError(
-                f"timestep {timestep} is outside the model's range, {first} to {len(self.table) - 1}"
-            )
+            raise InputError(f"timestep {timestep} is outside the model's range, {first} to {len(self.table) - 1}")
         return self.table[timestep]
 
     def timestep(self, sigma: float) -> float | None:
         """The timestep that the network sees: fractional between two steps, None for a continuous model."""
         return round(float(np.interp(sigma, self.table, range(len(self.table)))), 3) if self.table else None
 
-    def grid(
-        self, sigmas: Sequence[float] | None = None, timesteps: Sequence[int] | None = None
-    ) -> list[float]:
+    def grid(self, sigmas: Sequence[float] | None = None, timesteps: Sequence[int] | None = None) -> list[float]:
         """The levels asked for, checked and ascending; by default the paper's, as far as they are valid."""
         if sigmas is not None and timesteps is not None:
             raise InputError("give sigmas or timesteps, not both")

@@ -8,9 +8,7 @@ from torch import Tensor
 from diffprobe.denoisers.preconditioning import Preconditioning, per_sample
 
 
-def draw_sigmas(
-    preconditioning: Preconditioning, levels: Sequence[float], count: int, device: torch.device
-) -> Tensor:
+def draw_sigmas(preconditioning: Preconditioning, levels: Sequence[float], count: int, device: torch.device) -> Tensor:
     """(count,) from the preconditioning's continuum, or uniformly from `levels` if there are any."""
     if not levels:
         return preconditioning.draw(count, device)

@@ -88,11 +88,7 @@ def wrap(
     )
     denoiser.provenance = Provenance(name or type(network).__name__)
     if type(network) in NETWORKS.values() and type(preconditioning).__module__ == Preconditioning.__module__:
-        kinds = (
-            type(network).__name__,
-            type(preconditioning).__name__,
-            getattr(preconditioning, "prediction", None),
-        )
+        kinds = (type(network).__name__, type(preconditioning).__name__, getattr(preconditioning, "prediction", None))
         denoiser.recipe = [*kinds, network.arguments, preconditioning.levels.table]
     return denoiser
 
@@ -108,9 +104,7 @@ def _discover(
         with tapped(network, candidates, stop=False) as trial:
             network(x, c_noise)
     layers = layers or [name for name in candidates if not torch.equal(*trial.features[name])]
-    areas = {
-        name: trial.shapes[name][1] * trial.shapes[name][2] for name in layers if len(trial.shapes[name]) == 3
-    }
+    areas = {name: trial.shapes[name][1] * trial.shapes[name][2] for name in layers if len(trial.shapes[name]) == 3}
     if bottleneck is None and len(set(areas.values())) > 1:
         bottleneck = min(reversed(areas), key=areas.__getitem__)
     return layers, bottleneck or ("bottleneck" if "bottleneck" in layers else None)

@@ -56,9 +56,7 @@ class DenoiserSpec:
 
     def assemble(self, trained: nn.Module, provenance: Provenance) -> Denoiser:
         """The denoiser around a module that `build` made."""
-        single = partial(
-            wrap, shape=self.shape, preconditioning=self.preconditioning, num_timesteps=self.num_timesteps
-        )
+        single = partial(wrap, shape=self.shape, preconditioning=self.preconditioning, num_timesteps=self.num_timesteps)
         denoiser: Denoiser
         if isinstance(trained, Separate | Stacked):
             denoiser = DenoiserBank(dict(zip(self.sigmas, map(single, trained.members()), strict=True)))

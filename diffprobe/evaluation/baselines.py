@@ -43,9 +43,7 @@ def untrained(denoiser: Denoiser, seed: int) -> Denoiser:
                 if reset:
                     reset()
                 elif list(layer.parameters(recurse=False)):
-                    raise InputError(
-                        f"the untrained baseline needs reset_parameters() on {name or 'the network'}"
-                    )
+                    raise InputError(f"the untrained baseline needs reset_parameters() on {name or 'the network'}")
     fresh.provenance = Provenance("baseline/untrained")
     return fresh
 
@@ -85,9 +83,7 @@ def _closed_forms(sweep: Sweep, optimal: OptimalPosterior) -> Iterator[Row]:
     for cell in sweep.cells:
         sigma = cell.sigma or 0.0
         if cell == Cell("csnr", sigma, "clean"):
-            yield sweep.row(cell, Score(exact(optimal.mixture.theorem1(sigma)))) | {
-                "model": "theory/theorem1"
-            }
+            yield sweep.row(cell, Score(exact(optimal.mixture.theorem1(sigma)))) | {"model": "theory/theorem1"}
         if cell.metric == "probe_accuracy":
             limit = optimal.mixture.bayes_accuracy(sigma * (cell.input == "noisy"))
             yield sweep.row(cell._replace(layer=None), Score(exact(limit))) | {"model": "theory/bayes"}

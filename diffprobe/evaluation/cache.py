@@ -60,9 +60,7 @@ class FeatureCache:
 
     def trim(self) -> None:
         with suppress(FileNotFoundError):  # another process may be trimming too
-            files = sorted(
-                ((path.stat(), path) for path in self.folder.iterdir()), key=lambda f: -f[0].st_mtime
-            )
+            files = sorted(((path.stat(), path) for path in self.folder.iterdir()), key=lambda f: -f[0].st_mtime)
             total = 0
             for status, path in files:
                 total += status.st_size

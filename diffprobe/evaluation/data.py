@@ -89,9 +89,7 @@ class DataSplits:
 
     def limited(self, split: Split, size: int | None, option: str) -> Split:
         if size is not None and size > len(split):
-            raise InputError(
-                f"{option} is {size}, but the {split.role} split of {self.name} has {len(split)}"
-            )
+            raise InputError(f"{option} is {size}, but the {split.role} split of {self.name} has {len(split)}")
         if size is None or size == len(split):
             return split
         if self.shuffled and size >= 20 * len(self.classes):

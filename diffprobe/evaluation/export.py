@@ -19,8 +19,7 @@ def export_features(sweep: Sweep, folder: Path) -> None:
     for sigma in sweep.sigmas:
         for kind in setting.options.inputs:
             found = {
-                role: setting.extractor.extract(split, sigma, kind, sweep.layers)
-                for role, split in splits.items()
+                role: setting.extractor.extract(split, sigma, kind, sweep.layers) for role, split in splits.items()
             }
             for layer in sweep.layers if setting.ranks.rank == 0 else ():
                 features = {f"{role}_features": arrays[layer].numpy() for role, arrays in found.items()}

@@ -70,9 +70,7 @@ class Extractor:
         joined: Arrays = {}
         for start in range(0, len(batches), together):
             group = batches[start : start + together]
-            for rows, part in zip(
-                group, self.ranks.share([partial(on_cpu, rows) for rows in group]), strict=True
-            ):
+            for rows, part in zip(group, self.ranks.share([partial(on_cpu, rows) for rows in group]), strict=True):
                 for name, value in part.items():
                     if name not in joined:
                         joined[name] = _allocate((count, *value.shape[1:]))

@@ -24,9 +24,7 @@ def generate(extractor: Extractor, count: int, sampler: str = "heun", steps: int
     def batch(rows: slice) -> Arrays:
         def noise(step: int) -> Tensor:
             ids = torch.arange(rows.start, rows.stop)
-            return sample_noise(ids, denoiser.noised_shape, extractor.seed, "sampling", step).to(
-                frozen.device
-            )
+            return sample_noise(ids, denoiser.noised_shape, extractor.seed, "sampling", step).to(frozen.device)
 
         x = frozen.decode(SAMPLERS[sampler](frozen.denoise, sigmas, noise))
         if not x.isfinite().all():
@@ -51,9 +49,7 @@ class CopyFinder:
     def __init__(self, extractor: Extractor, data: DataSplits, descriptor: str = "pixels") -> None:
         self.extractor, self.data, self.device = extractor, data, extractor.ranks.device
         if len(data.seen) < 2 or (descriptor != "pixels" and len(data.seen.shape) != 3):
-            raise InputError(
-                "the generalization score needs two or more training samples; a descriptor, images"
-            )
+            raise InputError("the generalization score needs two or more training samples; a descriptor, images")
         self.descriptor = None if descriptor == "pixels" else Descriptor(descriptor, self.device)
 
     def __call__(self, samples: Tensor) -> Copies:

@@ -63,11 +63,7 @@ class SweepOptions:
             value = getattr(self, name)
             if value is not None:
                 value = value.tolist() if hasattr(value, "tolist") else value
-                setattr(
-                    self,
-                    name,
-                    list(dict.fromkeys([value] if isinstance(value, str | int | float) else value)),
-                )
+                setattr(self, name, list(dict.fromkeys([value] if isinstance(value, str | int | float) else value)))
         for name in ("layers", "inputs") if self.export else ("layers", "inputs", "metrics"):
             if not getattr(self, name):
                 raise InputError(f"the list of {name} is empty")

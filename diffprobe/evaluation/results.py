@@ -55,9 +55,7 @@ def score_columns(estimate: Estimate, validation: Estimate | None, c: float | No
 
 def _key(row: Row) -> str:
     cells = (None if pd.isna(row[name]) else row[name] for name in _IDENTITY)
-    return digest(
-        [cell if cell is None or isinstance(cell, str) else f"{float(cell):.12g}" for cell in cells]
-    )[:16]
+    return digest([cell if cell is None or isinstance(cell, str) else f"{float(cell):.12g}" for cell in cells])[:16]
 
 
 def as_table(rows: Iterable[Row]) -> pd.DataFrame:
@@ -73,18 +71,12 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     with reading(path):
         manifest = json.loads(path.read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has results of format {manifest['format_version']}; upgrade diffprobe"
-            )
+            raise InputError(f"{folder} has results of format {manifest['format_version']}; upgrade diffprobe")
     return manifest
 
 
 def write_manifest(folder: Path, content: dict[str, Any], device: torch.device, processes: int) -> None:
-    hardware = (
-        torch.cuda.get_device_name(device)
-        if device.type == "cuda"
-        else torch.cpu.get_capabilities()["cpu_name"]
-    )
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.cpu.get_capabilities()["cpu_name"]
     versions = {name: version(name) for name in ("torch", "lightning", "diffusers", "numpy")}
     environment = {
         "versions": {"diffprobe": __version__, "python": platform.python_version(), **versions},
@@ -121,10 +113,11 @@ class Results:
     def add(self, rows: Iterable[Row]) -> None:
         self.rows |= {_key(row): row for row in rows}
 
+    def put_first(self, order: Iterable[Row]) -> None:
+        self.rows = {key: self.rows[key] for key in map(_key, order)} | self.rows
+
     def drop_after(self, step: int) -> None:
-        self.rows = {
-            key: row for key, row in self.rows.items() if pd.isna(row["step"]) or row["step"] <= step
-        }
+        self.rows = {key: row for key, row in self.rows.items() if pd.isna(row["step"]) or row["step"] <= step}
 
     def table(self, only: Iterable[Row] | None = None) -> pd.DataFrame:
         keys = self.rows if only is None else dict.fromkeys(map(_key, only))
@@ -140,13 +133,15 @@ class Results:
             write_text(self.folder / "results.csv", self.table()[list(COLUMNS)].to_csv(index=False))
 
 
-def read_results(*folders: str | Path, replicates: bool = False) -> pd.DataFrame:
-    """Every results.csv in or under `folders`, as one table."""
-    tables = []
-    for folder in map(Path, folders):
-        found = [folder] if folder.is_file() else sorted(folder.rglob("results.csv"))
-        if not found:
-            raise InputError(f"there is no results.csv in {folder}")
-        tables += [Results(path.parent).rows.values() for path in found]
-    table = as_table(row for rows in tables for row in rows)
-    return table[[*COLUMNS, *["replicates"] * replicates]]
+def result_folders(root: Path) -> list[Path]:
+    found = [path.parent for path in sorted(root.rglob("results.csv"))]
+    if not found:
+        raise InputError(f"there is no results.csv in or under {root}")
+    return found
+
+
+def read_results(*roots: str | Path) -> pd.DataFrame:
+    """Every results.csv in or under `roots` as one table, with a column that names each row's `folder`."""
+    folders = [folder for root in roots for folder in result_folders(Path(root))]
+    tables = [Results(folder).table()[list(COLUMNS)].assign(folder=str(folder)) for folder in folders]
+    return pd.concat(tables, ignore_index=True)

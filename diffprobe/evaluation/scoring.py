@@ -67,9 +67,7 @@ def _csnr(setting: Setting, test: Tensor) -> Score:
 
 def _swd(setting: Setting, test: Tensor, reference: Tensor) -> Score:
     directions = unit_directions(test.shape[1], seed=setting.seed)
-    return Score(
-        jackknife(lambda rows: sliced_wasserstein(test[rows], reference[rows], directions), len(test))
-    )
+    return Score(jackknife(lambda rows: sliced_wasserstein(test[rows], reference[rows], directions), len(test)))
 
 
 def _cka(setting: Setting, test: Tensor, reference: Tensor) -> Score:

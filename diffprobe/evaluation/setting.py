@@ -23,12 +23,7 @@ class Setting:
     """One denoiser on one data set under one protocol."""
 
     def __init__(
-        self,
-        denoiser: Denoiser,
-        data: DataSplits,
-        options: SweepOptions,
-        ranks: Ranks,
-        cache: FeatureCache | None,
+        self, denoiser: Denoiser, data: DataSplits, options: SweepOptions, ranks: Ranks, cache: FeatureCache | None
     ) -> None:
         if data.train.shape != denoiser.shape:
             hint = "; set the data's resolution" if data.train.shape[:1] == denoiser.shape[:1] else ""
@@ -50,9 +45,7 @@ class Setting:
         present, counts = train.targets.unique(return_counts=True)
         if self.data.classes and counts.min() < shots:
             name = self.data.classes[present[counts.argmin()]]
-            raise InputError(
-                f"shots is {shots}, but the class {name!r} has {int(counts.min())} training samples"
-            )
+            raise InputError(f"shots is {shots}, but the class {name!r} has {int(counts.min())} training samples")
         return train.take(balanced_rows(train.targets, shots * len(present), self.seed))
 
     @cached_property
@@ -74,9 +67,7 @@ class Setting:
         if not self.data.classes:
             raise InputError(f"{metric} needs labels, and {self.data.name} has none; probe on labelled data")
         if len(self.present) < 2:
-            raise InputError(
-                f"{metric} needs two or more classes, and the training samples hold one class only"
-            )
+            raise InputError(f"{metric} needs two or more classes, and the training samples hold one class only")
 
     @cached_property
     def present(self) -> Tensor:
@@ -89,9 +80,7 @@ class Setting:
         position = torch.zeros(len(self.data.classes), dtype=torch.long)
         position[self.present] = torch.arange(len(self.present))
         labels, generator = position[self.splits["train"].targets], stream(self.seed, "label noise")
-        wrong = torch.randperm(len(labels), generator=generator)[
-            : round(self.options.label_noise * len(labels))
-        ]
+        wrong = torch.randperm(len(labels), generator=generator)[: round(self.options.label_noise * len(labels))]
         labels[wrong] += torch.randint(1, len(self.present), wrong.shape, generator=generator)
         return labels % len(self.present)
 

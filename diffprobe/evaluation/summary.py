@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from diffprobe.metrics.curves import Curve, describe_curve
+from diffprobe.metrics.uncertainty import Z95
 
 LOWER_IS_BETTER = ("icr", "swd")
 SERIES = ["model", "dataset", "subset_size", "seed", "input", "metric"]
@@ -44,9 +45,7 @@ def curve_of(rows: pd.DataFrame, held_out: bool = False) -> Curve:
     sign = -1 if metric in LOWER_IS_BETTER else 1
     values = rows["validation" if held_out else "value"].to_numpy()
     replicates = np.stack(list(rows["validation_replicates" if held_out else "replicates"]))
-    return describe_curve(
-        sign * values, sign * replicates, 0.02 * (1 if "accuracy" in metric else abs(values).max())
-    )
+    return describe_curve(sign * values, sign * replicates, 0.02 * (1 if "accuracy" in metric else abs(values).max()))
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
@@ -57,12 +56,7 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
         curve, best = curve_of(rows), best_row(rows)
         chosen = rows.iloc[curve.peak] if best is None else best
         low, high = rows["sigma"].iloc[[curve.first, curve.last]]
-        extent = {
-            "shape": curve.shape,
-            "peak_sigma": rows["sigma"].iloc[curve.peak],
-            "peak_from": low,
-            "peak_to": high,
-        }
+        extent = {"shape": curve.shape, "peak_sigma": rows["sigma"].iloc[curve.peak], "peak_from": low, "peak_to": high}
         lines.append(chosen.filter(regex="^(?!.*replicates)").to_dict() | (extent if len(rows) > 1 else {}))
     return pd.DataFrame(lines)
 
@@ -95,3 +89,30 @@ def as_text(table: pd.DataFrame) -> str:
         blocks.append(f"{model}\n{grid.to_string(index=False, formatters={'sigma': '{:.4g}'.format})}\n")
     heading = "Best level (*), chosen on held-out training data; test value with its 95% interval:"
     return "\n".join([*blocks, heading, *(f"  {_sentence(line)}" for _, line in summarise(table).iterrows())])
+
+
+def over_seeds(table: pd.DataFrame) -> pd.DataFrame:
+    """The mean over seeds of each cell. Its replicates vary by the test sample and, as Student's t, by the seed."""
+    cells = [name for name in (*SERIES, "sigma", "layer") if name != "seed"]
+    lines = []
+    for _, rows in table.sort_values("seed", kind="stable").groupby(cells, dropna=False, sort=False):
+        line, count, values = rows.iloc[0].to_dict(), len(rows), rows["value"].to_numpy()
+        if count > 1:
+            from scipy import stats
+
+            replicates = np.stack(list(rows["replicates"])).mean(0)
+            draws = np.random.default_rng(0).standard_normal((len(replicates), count))
+            widening = stats.t.ppf(0.975, count - 1) / Z95 / np.sqrt(count * (count - 1))
+            replicates = replicates + widening * draws @ (values - values.mean())
+            margin = Z95 * replicates.std(ddof=1)
+            line |= {"value": values.mean(), "ci_low": values.mean() - margin, "ci_high": values.mean() + margin}
+            line |= {"validation": rows["validation"].mean(), "replicates": replicates}
+        lines.append(line)
+    return pd.DataFrame(lines, columns=table.columns)
+
+
+def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    """The rows with these values, by sigma."""
+    for column, value in wanted.items():
+        table = table[table[column] == value]
+    return table.sort_values("sigma", kind="stable")

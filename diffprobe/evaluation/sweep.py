@@ -92,18 +92,14 @@ class Sweep:
         sources = []
         for read in METRICS[cell.metric].reads:
             if read == "views":
-                sources += [
-                    Source(read, cell.sigma, f"view{i}") for i in range(self.setting.options.icr_views)
-                ]
+                sources += [Source(read, cell.sigma, f"view{i}") for i in range(self.setting.options.icr_views)]
             elif read == "reference":
                 sources.append(Source("test", self.setting.reference_sigma, cell.input))
             else:
                 sources.append(Source(read, cell.sigma, cell.input))
         return sources
 
-    def run(
-        self, done: Callable[[Row], bool] = lambda labels: False, shown: bool = True
-    ) -> Iterator[list[Row]]:
+    def run(self, done: Callable[[Row], bool] = lambda labels: False, shown: bool = True) -> Iterator[list[Row]]:
         """Yields the rows of one level at a time, leaving out the cells that are `done`."""
         setting = self.setting
         pending = [cell for cell in self.cells if not done(self.labels(cell))]
@@ -118,9 +114,7 @@ class Sweep:
             for source in self._sources(cell):
                 passes[source][cell.layer or POSTERIOR] = None
         generates = Cell(GENERALIZATION) in pending
-        total = (
-            sum(len(setting.splits[source.split]) for source in passes) + generates * setting.options.samples
-        )
+        total = sum(len(setting.splits[source.split]) for source in passes) + generates * setting.options.samples
 
         with progress_bar(total, "sweep", "sample", shown=shown and setting.ranks.rank == 0) as bar:
             setting.extractor.advance = bar.update
@@ -135,16 +129,10 @@ class Sweep:
                 if any(cell.metric == "csnr" for cell in cells):
                     _ = setting.bases  # all ranks build these together, so not inside one rank's job
                 scores = dict(
-                    zip(
-                        cells,
-                        setting.ranks.share([partial(self._score, c, arrays) for c in cells]),
-                        strict=True,
-                    )
+                    zip(cells, setting.ranks.share([partial(self._score, c, arrays) for c in cells]), strict=True)
                 )
                 votes |= {cell: score.votes for cell, score in scores.items() if cell in members}
-                later = {
-                    source for rest in levels.values() for cell in rest for source in self._sources(cell)
-                }
+                later = {source for rest in levels.values() for cell in rest for source in self._sources(cell)}
                 arrays = {source: arrays[source] for source in arrays.keys() & later}
                 yield [self.row(cell, score) for cell, score in scores.items()]
             if ensembles:
@@ -165,11 +153,7 @@ class Sweep:
         """The mean logits of the probes at the levels around the cell's."""
         width = min(self.setting.options.ensemble_width, len(self.sigmas))
         first = min(max(self.sigmas.index(cell.sigma or 0) - width // 2, 0), len(self.sigmas) - width)
-        near = (
-            votes[cell._replace(metric="probe_accuracy", sigma=s)] for s in self.sigmas[first : first + width]
-        )
+        near = (votes[cell._replace(metric="probe_accuracy", sigma=s)] for s in self.sigmas[first : first + width])
         voters = [voter for voter in near if voter]
-        test, held = (
-            torch.stack([getattr(v, part) for v in voters]).mean(0) for part in ("test", "held_logits")
-        )
+        test, held = (torch.stack([getattr(v, part) for v in voters]).mean(0) for part in ("test", "held_logits"))
         return accuracy(self.setting, Votes(test, voters[0].held, held))

@@ -70,13 +70,9 @@ class Scale:
         size = {"data.init_args.resolution": 32} if chosen == "flowers102" else {}
         return chosen, {"data.class_path": _CLASSES[chosen]} | size
 
-    def fit(
-        self, name: str, config: str, dataset: str, changes: dict[str, Any], family: str = "images"
-    ) -> Fit:
+    def fit(self, name: str, config: str, dataset: str, changes: dict[str, Any], family: str = "images") -> Fit:
         """A shipped config on a data set, with this scale's overlays and then `changes`."""
         base, (chosen, data) = read_config(config), self.data(dataset)
         arguments = base["model"]["init_args"]
         arguments["network"] = {"class_path": arguments["network"]}
-        return Fit(
-            f"{chosen}/{name}", merged(base, data, self.overlays["images"], self.overlays[family], changes)
-        )
+        return Fit(f"{chosen}/{name}", merged(base, data, self.overlays["images"], self.overlays[family], changes))

@@ -7,14 +7,7 @@ from typing import Any
 from diffprobe.configs import merged, read_config
 from diffprobe.denoisers import PAPER_SIGMAS
 from diffprobe.experiments.jobs import Fit, Measure, Scale
-from diffprobe.figures.names import (
-    FIG3_TIMESTEPS,
-    FIG9_DEFAULTS,
-    FIG9_VARIED,
-    MOLRG_SETTINGS,
-    TABLE1,
-    mixture_name,
-)
+from diffprobe.figures.names import FIG3_TIMESTEPS, FIG9_DEFAULTS, FIG9_VARIED, MOLRG_SETTINGS, TABLE1, mixture_name
 
 _NETWORK = "model.init_args.network"
 _BOTH = ["clean", "noisy"]
@@ -33,8 +26,7 @@ def _daes(scale: Scale, name: str, config: str, dataset: str, key: str, levels: 
     if scale.run_per_level:
         changes["probe.timesteps"] = None  # a DAE is probed at its own level
     return [
-        scale.fit(run, config, dataset, changes | {f"model.init_args.{key}": group})
-        for run, group in groups.items()
+        scale.fit(run, config, dataset, changes | {f"model.init_args.{key}": group}) for run, group in groups.items()
     ]
 
 
@@ -55,11 +47,7 @@ def _ddpmpp(scale: Scale, dataset: str, kind: str, purpose: str, **options: Any)
 def _molrg(scale: Scale, setting: str, seeds: list[int]) -> list[Measure]:
     measures = []
     for kind, seed in ((kind, seed) for kind in ("diffusion", "dae") for seed in seeds):
-        changes = {
-            "seed_everything": seed,
-            "data.init_args": MOLRG_SETTINGS[setting],
-            "probe.every_n_epochs": 100,
-        }
+        changes = {"seed_everything": seed, "data.init_args": MOLRG_SETTINGS[setting], "probe.every_n_epochs": 100}
         name = f"molrg/n{MOLRG_SETTINGS[setting]['n']}-{kind}-seed{seed}"
         fit = Fit(name, merged(read_config(f"molrg/{kind}"), changes, scale.overlays["molrg"]))
         measures.append(Measure(name, name, (fit,), labels={"dataset": setting}))
@@ -77,11 +65,7 @@ def fig1(scale: Scale) -> list[Measure]:
 
 
 def fig2(scale: Scale) -> list[Measure]:
-    options = {
-        "sigmas": scale.sigmas,
-        "metrics": ["probe_accuracy", "generalization_score"],
-        "samples": scale.samples,
-    }
+    options = {"sigmas": scale.sigmas, "metrics": ["probe_accuracy", "generalization_score"], "samples": scale.samples}
     measures = []
     for width, size in ((width, size) for width in scale.widths for size in scale.subset_sizes):
         changes = {f"{_NETWORK}.init_args.width": width, "data.init_args.subset_size": size}
@@ -139,11 +123,9 @@ def fig9(scale: Scale) -> list[Measure]:
     measures = []
     for mixture in (FIG9_DEFAULTS | {key: value} for key, values in FIG9_VARIED.items() for value in values):
         data = mixture | {"train_size": 100, "test_size": 2400, "test_sets": 1}
-        options = {"data_args": data, "sigmas": sigmas, "metrics": ["csnr"], "baselines": ["theory"]}
+        options = {"data": "molrg", "data_args": data, "sigmas": sigmas, "metrics": ["csnr"], "baselines": ["theory"]}
         name = "-".join(f"{key}{value}" for key, value in mixture.items())
-        measures.append(
-            Measure(f"theory/{name}", None, options=options, labels={"dataset": mixture_name(mixture)})
-        )
+        measures.append(Measure(f"theory/{name}", None, options=options, labels={"dataset": mixture_name(mixture)}))
     return measures
 
 
@@ -161,21 +143,16 @@ def table1(scale: Scale) -> list[Measure]:
         "multi-level": {"model.init_args.sigmas": [0.002, 0.012, 0.102]},
     }
     fits = [
-        scale.fit(f"table1-{name}", "cifar10/dae", "cifar10", vanilla | changes)
-        for name, changes in variants.items()
+        scale.fit(f"table1-{name}", "cifar10/dae", "cifar10", vanilla | changes) for name, changes in variants.items()
     ]
-    return [
-        _swept(label, [fit], scale, "lowest", sigmas=[0.002]) for label, fit in zip(TABLE1, fits, strict=True)
-    ]
+    return [_swept(label, [fit], scale, "lowest", sigmas=[0.002]) for label, fit in zip(TABLE1, fits, strict=True)]
 
 
 def layers(scale: Scale) -> list[Measure]:
     return [
         _ddpm(scale, "cifar10", "layers", layers=["all"]),
         _ddpm(scale, "cifar10", "label-free", metrics=["knn_accuracy", "icr"], baselines=["pixels"]),
-        _ddpm(
-            scale, "cifar10", "baselines", timesteps=scale.timesteps[1:2], baselines=["pixels", "untrained"]
-        ),
+        _ddpm(scale, "cifar10", "baselines", timesteps=scale.timesteps[1:2], baselines=["pixels", "untrained"]),
     ]
 
 
@@ -183,11 +160,7 @@ def ensemble(scale: Scale) -> list[Measure]:
     measures = []
     for noise in (0.0, 0.2, 0.4):
         measure = _ddpm(
-            scale,
-            "cifar10",
-            f"ensemble{noise}",
-            metrics=["probe_accuracy", "ensemble_accuracy"],
-            label_noise=noise,
+            scale, "cifar10", f"ensemble{noise}", metrics=["probe_accuracy", "ensemble_accuracy"], label_noise=noise
         )
         measures.append(replace(measure, labels=measure.labels | {"dataset": f"{noise:.0%} wrong labels"}))
     return measures

@@ -60,21 +60,15 @@ class Runner:
         return sum({self.folder(job): float(self._record(job).get("seconds", 0)) for job in jobs}.values())
 
     def _finish(self, job: Fit | Measure, start: float) -> None:
-        write_json(
-            self.folder(job) / "finished.json", {"job": self._key(job), "seconds": time.monotonic() - start}
-        )
+        write_json(self.folder(job) / "finished.json", {"job": self._key(job), "seconds": time.monotonic() - start})
 
     def train(self, fits: Sequence[Fit], jobs: int | None = None) -> None:
         """Each run is a process. On a CPU, single-threaded runs side by side get the most out of the cores."""
         pending, cores = [fit for fit in fits if not self.finished(fit)], torch.get_num_threads()
-        jobs = max(
-            1, min(len(pending), jobs or (1 if torch.cuda.is_available() or self.extra else min(cores, 8)))
-        )
+        jobs = max(1, min(len(pending), jobs or (1 if torch.cuda.is_available() or self.extra else min(cores, 8))))
         pool = ThreadPoolExecutor(jobs)
         try:
-            for _ in pool.map(
-                lambda fit: self._train(fit, max(1, cores // jobs) if jobs > 1 else None), pending
-            ):
+            for _ in pool.map(lambda fit: self._train(fit, max(1, cores // jobs) if jobs > 1 else None), pending):
                 pass
         finally:
             pool.shutdown(cancel_futures=True)
@@ -85,9 +79,7 @@ class Runner:
         print(f"training {fit.name}", flush=True)
         command = [sys.executable, "-m", "diffprobe", "fit", "--config", str(config), *self.extra]
         environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
-        if status := subprocess.run(
-            command, env=environment, stdout=subprocess.DEVNULL, check=False
-        ).returncode:
+        if status := subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=False).returncode:
             raise RunError(f"the run {folder} ended with status {status}; the same command resumes it")
         self._finish(fit, start)
 
@@ -100,14 +92,9 @@ class Runner:
     def measure(self, measure: Measure) -> pd.DataFrame:
         if measure.options is not None and not self.finished(measure):
             print(f"sweeping {measure.name}", flush=True)
-            start, data = time.monotonic(), {"data": "molrg"} if measure.model is None else {}
+            start = time.monotonic()
             # Only a pretrained model is swept several times, so only its features are worth the disk.
-            sweep(
-                self.denoiser(measure),
-                out=self.folder(measure),
-                cache=not measure.fits,
-                **data | measure.options,
-            )
+            sweep(self.denoiser(measure), out=self.folder(measure), cache=not measure.fits, **measure.options)
             self._finish(measure, start)
         table = latest(Results(self.folder(measure)).table()).copy()
         own = ~table["model"].str.startswith(("baseline/", "theory/"))

@@ -11,10 +11,7 @@ LAYOUT = {
     },
     "The peak": {
         "Best held-out accuracy": ["Multiline", ["^probe_accuracy/best$"]],
-        "Peak sigma": [
-            "Margin",
-            ["probe_accuracy/peak_sigma", "probe_accuracy/peak_from", "probe_accuracy/peak_to"],
-        ],
+        "Peak sigma": ["Margin", ["probe_accuracy/peak_sigma", "probe_accuracy/peak_from", "probe_accuracy/peak_to"]],
     },
     "Training": {
         "Loss": ["Multiline", ["^train_loss$"]],
@@ -25,7 +22,7 @@ _COMPARED = ("train_loss", "probe_accuracy/best", "probe_accuracy/peak_sigma", "
 
 
 def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, dict):
             flat |= _flat(value, prefix if key == "init_args" else f"{prefix}{key}.")

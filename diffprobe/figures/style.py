@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
@@ -52,9 +53,12 @@ def colour(model: str) -> str:
     return next(known, (BLUE, PURPLE, SKY)[zlib.crc32(model.encode()) % 3])
 
 
-def panels(
-    rows: int, columns: int, caption: str = "", size: tuple[float, float] = (4.0, 3.2)
-) -> tuple[Figure, Any]:
+def ramp(count: int) -> list[Any]:
+    """Colours for an ordered family of curves."""
+    return [colormaps["viridis"](0.85 * index / max(count - 1, 1)) for index in range(count)]
+
+
+def panels(rows: int, columns: int, caption: str = "", size: tuple[float, float] = (4.0, 3.2)) -> tuple[Figure, Any]:
     """A figure and its axes as a flat list."""
     figure = Figure(figsize=(max(5.2, size[0] * columns), size[1] * rows + 0.3), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
@@ -83,13 +87,7 @@ def _some_ticks(value: float, _: object) -> str:
 
 
 def curve(
-    ax: Axes,
-    rows: pd.DataFrame,
-    label: str,
-    shade: Any = None,
-    style: str = "-",
-    x: str = "sigma",
-    mark: bool = True,
+    ax: Axes, rows: pd.DataFrame, label: str, shade: Any = None, style: str = "-", x: str = "sigma", mark: bool = True
 ) -> None:
     """One curve with its 95% band. A star marks the level that validation chose, or else the peak."""
     shade = colour(rows["model"].iloc[0]) if shade is None else shade
@@ -106,7 +104,7 @@ def curve(
         label=plain(label),
         linewidth=1.5,
         marker="o" * sampled,
-        markersize=3,
+        markersize=3 if len(rows) > 1 else 7,
     )
     ax.fill_between(along, rows["ci_low"], rows["ci_high"], color=shade, alpha=0.14, linewidth=0)
     if mark and sampled and len(rows) > 1:
@@ -114,20 +112,31 @@ def curve(
         if best is None:
             lowest = rows["metric"].iloc[0] in LOWER_IS_BETTER
             best = rows.iloc[rows["value"].argmin() if lowest else rows["value"].argmax()]
-        ax.plot(
-            best[x],
-            best["value"],
-            "*",
-            color=shade,
-            markersize=12,
-            markeredgecolor="white",
-            markeredgewidth=0.6,
-        )
+        ax.plot(best[x], best["value"], "*", color=shade, markersize=12, markeredgecolor="white", markeredgewidth=0.6)
+
+
+def tested_on(table: pd.DataFrame) -> str:
+    """The end of a caption."""
+    counts = table.loc[~table["metric"].isin(["icr", "generalization_score"]), "n"].dropna().unique()
+    tested = f"{' or '.join(f'{int(count):,}' for count in sorted(counts))} test samples. " * bool(len(counts))
+    return f"{tested}Bands are 95% intervals; a star marks the best level."
+
+
+def compare(ax: Axes, rows: pd.DataFrame, metric: str, title: str = "") -> None:
+    """A panel with one curve for each model and input."""
+    rows = rows[rows["metric"] == metric]
+    both = rows["input"].nunique() > 1
+    for (model, kind), line in rows.groupby(["model", "input"], sort=False):
+        noisy = both and kind == "noisy"
+        label = f"{kind} input" if both else model.removeprefix("theory/").replace("_", " ")
+        dashed = noisy or line["n"].isna().all()
+        curve(ax, line, label, ORANGE if noisy else None, "--" if dashed else "-", mark=metric not in ("swd", "cka"))
+    if metric == "csnr" and rows["value"].max() > 20 * rows["value"].min() > 0:
+        ax.set_yscale("log")
+    finish(ax, metric, title)
 
 
 def save(figure: Figure, stem: Path, formats: Sequence[str] = ("png", "pdf")) -> None:
     for kind in formats:
         with atomic(stem.with_name(f"{stem.name}.{kind}")) as file:
-            figure.savefig(
-                file, format=kind, dpi=140, metadata={"CreationDate": None} if kind == "pdf" else None
-            )
+            figure.savefig(file, format=kind, dpi=140, metadata={"CreationDate": None} if kind == "pdf" else None)

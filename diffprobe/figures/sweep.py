@@ -1,11 +1,13 @@
 """The plots of any results table: curves over sigma, and a map over layers and sigma."""
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from diffprobe.evaluation.summary import LOWER_IS_BETTER, best_layer, best_row, series
-from diffprobe.figures.style import LABELS, PALETTE, SIGMA, colour, curve, finish, panels, plain
+from diffprobe.figures.style import LABELS, PALETTE, SIGMA, colour, curve, finish, panels, plain, ramp, tested_on
 
 
 def sweep_figures(table: pd.DataFrame) -> dict[str, Figure]:
@@ -20,18 +22,12 @@ def sweep_figures(table: pd.DataFrame) -> dict[str, Figure]:
     return figures
 
 
-def _caption(table: pd.DataFrame) -> str:
-    counts = table.loc[table["metric"] != "icr", "n"].dropna()
-    tested = f", {counts.max():,} test samples" if len(counts) else ""
-    return f"{', '.join(table['dataset'].unique())}{tested}. Bands are 95% intervals; a star marks the best level."
-
-
 def curves(table: pd.DataFrame) -> Figure:
     """A panel for each metric, with each series at its best layer."""
     metrics = list(table.loc[table["sigma"].notna(), "metric"].unique())
     columns = min(len(metrics), 3)
     figure, axes = panels(
-        -(-len(metrics) // columns), columns, _caption(table[table["metric"].isin(metrics)]), (4.6, 3.6)
+        -(-len(metrics) // columns), columns, f"{', '.join(table['dataset'].unique())}: {tested_on(table)}", (4.6, 3.6)
     )
     shades: dict[str, str] = {}
     for model in table["model"].unique():
@@ -55,34 +51,49 @@ def curves(table: pd.DataFrame) -> Figure:
 
 
 def layer_map(rows: pd.DataFrame) -> Figure:
-    """One series as a heat map. The frame is around the cell that validation chose."""
-    first, best, layers = rows.iloc[0], best_row(rows), list(rows["layer"].unique())
-    grid = rows.pivot(index="layer", columns="sigma", values="value").loc[layers]
+    first, best = rows.iloc[0], best_row(rows)
     caption = f"{first['model']} on {first['dataset']}, {first['input']} input, {first['n']:,} samples."
     if best is not None:
-        caption += f" Framed, chosen on training data: {best['value']:.3f} [{best['ci_low']:.3f}, {best['ci_high']:.3f}]."
-    figure, (ax,) = panels(1, 1, caption, (3.2 + 0.55 * grid.shape[1], 1.4 + 0.21 * len(layers)))
-    image = ax.imshow(
-        grid, aspect="auto", cmap="viridis_r" if first["metric"] in LOWER_IS_BETTER else "viridis"
-    )
+        interval = f"[{best['ci_low']:.3f}, {best['ci_high']:.3f}]"
+        caption += f" Framed, chosen on training data: {best['value']:.3f} {interval}."
+    size = 3.2 + 0.55 * rows["sigma"].nunique(), 1.4 + 0.21 * rows["layer"].nunique()
+    figure, (ax,) = panels(1, 1, caption, size)
+    heat_map(ax, rows)
+    return figure
+
+
+def heat_map(ax: Axes, rows: pd.DataFrame) -> None:
+    """One series over layers and levels. The frame is around the cell that validation chose."""
+    metric, layers = rows["metric"].iloc[0], list(rows["layer"].unique())
+    grid = rows.pivot(index="layer", columns="sigma", values="value").loc[layers]
+    image = ax.imshow(grid, aspect="auto", cmap="viridis_r" if metric in LOWER_IS_BETTER else "viridis")
     ax.grid(False)
     ax.set_xticks(range(grid.shape[1]), [f"{sigma:.3g}" for sigma in grid.columns], fontsize=8)
-    ax.set_yticks(range(len(layers)), map(plain, layers), fontsize=8)
+    ax.set_yticks(range(len(layers)), [plain(layer) for layer in layers], fontsize=8)
     ax.set(xlabel=SIGMA, ylabel="Layer, from input to output")
-    for row, values in enumerate(grid.to_numpy()):
-        for column, value in enumerate(values):
-            light = image.cmap(image.norm(value))[1] > 0.62
-            ax.text(
-                column,
-                row,
-                f"{value:.3g}" * bool(pd.notna(value)),
-                ha="center",
-                va="center",
-                fontsize=7,
-                color="black" if light else "white",
-            )
-    if best is not None:
+    for (row, column), value in np.ndenumerate(grid.to_numpy()):
+        if not np.isnan(value):
+            ink = "black" if image.cmap(image.norm(value))[1] > 0.62 else "white"
+            ax.text(column, row, f"{value:#.3g}", ha="center", va="center", fontsize=7, color=ink)
+    if (best := best_row(rows)) is not None:
         corner = grid.columns.get_loc(best["sigma"]) - 0.5, layers.index(best["layer"]) - 0.5
         ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="#D00000", linewidth=2))
-    figure.colorbar(image, label=LABELS.get(first["metric"], first["metric"]), aspect=40)
+    ax.figure.colorbar(image, ax=ax, label=LABELS.get(metric, metric), aspect=40)
+
+
+def history(table: pd.DataFrame) -> Figure:
+    """Each metric over training steps, with a line for each level."""
+    table = table[table["step"].notna()]
+    metrics = list(table["metric"].unique())
+    figure, axes = panels(1, len(metrics), "Test values during training.", (4.6, 3.4))
+    for ax, metric in zip(axes, metrics, strict=True):
+        rows = table[table["metric"] == metric]
+        rows = rows[(rows["input"] == rows["input"].iloc[0]) | rows["input"].isna()]
+        layer = best_layer(rows[rows["step"] == rows["step"].max()])["layer"].iloc[0]
+        lines = list(rows[(rows["layer"] == layer) | rows["layer"].isna()].groupby("sigma", dropna=False))
+        for (sigma, line), shade in zip(lines, ramp(len(lines)), strict=True):
+            curve(ax, line, f"{sigma:.3g}", shade, x="step", mark=False)
+        ax.set(xlabel="Training step", ylabel=LABELS.get(metric, metric))
+        if len(lines) > 1:
+            ax.legend(title=SIGMA, fontsize=7, title_fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure

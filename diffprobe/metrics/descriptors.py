@@ -30,14 +30,10 @@ class Descriptor:
                 raise InputError(f"the descriptor {name!r} is not pixels, timm/NAME or an existing SSCD file")
         self.network.to(device).eval()
         self.size = size
-        self.mean, self.deviation = (
-            torch.tensor(part, device=device)[:, None, None] for part in (mean, deviation)
-        )
+        self.mean, self.deviation = (torch.tensor(part, device=device)[:, None, None] for part in (mean, deviation))
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
         """(B, C, H, W) in [-1, 1] -> (B, D)."""
-        resized = (
-            F.interpolate(part, self.size, mode="bilinear", antialias=True) for part in images.split(32)
-        )
+        resized = (F.interpolate(part, self.size, mode="bilinear", antialias=True) for part in images.split(32))
         return torch.cat([self.network(((part + 1) / 2 - self.mean) / self.deviation) for part in resized])

@@ -18,9 +18,7 @@ def sliced_wasserstein(a: Tensor, b: Tensor, directions: Tensor) -> float:
 
     def ordered(x: Tensor) -> Tensor:
         lines = inner_products(directions.to(x), x)
-        return (
-            torch.from_numpy(np.sort(lines.numpy())) if x.is_cpu else lines.sort().values
-        )  # numpy's is faster
+        return torch.from_numpy(np.sort(lines.numpy())) if x.is_cpu else lines.sort().values  # numpy's is faster
 
     return float(ordered(a).sub_(ordered(b)).square_().mean(1).double().mean())
 

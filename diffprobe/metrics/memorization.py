@@ -12,9 +12,7 @@ from diffprobe.metrics.linalg import inner_products
 NEIGHBOURS = 8
 
 
-def nearest(
-    queries: Tensor, chunks: Iterable[Tensor], count: int, mirrored: bool = False
-) -> tuple[Tensor, Tensor]:
+def nearest(queries: Tensor, chunks: Iterable[Tensor], count: int, mirrored: bool = False) -> tuple[Tensor, Tensor]:
     """L2 distances and rows (Q, count) of the nearest distinct samples in `chunks`, nearest first.
 
     With `mirrored`, a sample is as near as the nearer of itself and its mirror image.

@@ -43,9 +43,7 @@ def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor, 
     return rotated, F.pad(moments.clamp(min=0), (0, 1), value=1), basis
 
 
-def linear_probe(
-    x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: float | None = None
-) -> Classifier:
+def linear_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: float | None = None) -> Classifier:
     """Logistic regression on standardised x (N, D). `c` is scikit-learn's C; by default it is searched.
 
     The search weakens the penalty until the held-out log-loss stops falling, then refits on all rows.
@@ -69,14 +67,10 @@ def linear_probe(
             # A strong penalty gains little at first, so a small gain only counts once it is weak.
             if gain < (2e-4 if candidate < 1e-3 else -2e-3):
                 break
-    final = Regression(
-        rotated, moments, labels, x.new_full((1, len(x)), 1 / len(x)), theta.mean(0, keepdim=True)
-    )
+    final = Regression(rotated, moments, labels, x.new_full((1, len(x)), 1 / len(x)), theta.mean(0, keepdim=True))
     final.solve(penalty, tolerance=2e-8)
     weight, bias = final.theta[0, :, :-1] @ basis, final.theta[0, :, -1]
-    return Classifier(
-        lambda z: F.linear(standardise(z), weight, bias), held, held_logits, 1 / (len(x) * penalty)
-    )
+    return Classifier(lambda z: F.linear(standardise(z), weight, bias), held, held_logits, 1 / (len(x) * penalty))
 
 
 def knn_probe(x: Tensor, labels: Tensor, classes: int, neighbours: int = 20) -> Classifier:

@@ -36,9 +36,7 @@ def _resamples(count: int) -> Tensor:
 
 def _resampled_means(values: Tensor) -> np.ndarray:
     values = values.double().cpu()
-    return torch.cat([part.double() @ values for part in _resamples(len(values)).split(20)]).numpy() / len(
-        values
-    )
+    return torch.cat([part.double() @ values for part in _resamples(len(values)).split(20)]).numpy() / len(values)
 
 
 def _normal(value: float, count: int, replicates: np.ndarray) -> Estimate:

@@ -47,9 +47,7 @@ class GroupNorm(nn.GroupNorm):
         if not (slow and self.affine and self.num_channels < 16 * self.num_groups):
             return super().forward(x)
         rows = x.permute(0, 2, 3, 1)
-        normalised = _GroupNormalise.apply(
-            rows.flatten(1, 2), self.weight, self.bias, self.num_groups, self.eps
-        )
+        normalised = _GroupNormalise.apply(rows.flatten(1, 2), self.weight, self.bias, self.num_groups, self.eps)
         return normalised.view(rows.shape).permute(0, 3, 1, 2)
 
 

@@ -41,8 +41,6 @@ def from_edm_layout(state: dict[str, Tensor]) -> tuple[DDPMpp, tuple[int, ...]]:
     filters = {value.shape[-1] for name, value in state.items() if name.endswith("resample_filter")}
     odd = sorted(network.state_dict().keys() ^ weights.keys())
     if odd or filters - {len(network.taps)}:
-        raise InputError(
-            f"the weights fit neither DDPM++ nor NCSN++: see {odd[0] if odd else 'resample_filter'}"
-        )
+        raise InputError(f"the weights fit neither DDPM++ nor NCSN++: see {odd[0] if odd else 'resample_filter'}")
     network.load_state_dict(weights)
     return network, shape

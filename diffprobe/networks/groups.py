@@ -29,7 +29,7 @@ class _StackedLinear(nn.Module):
         return torch.baddbmm(self.bias, x, self.weight)
 
     def member(self, index: int) -> nn.Linear:
-        layer = nn.Linear(*self.weight.shape[1:], device="meta")  # type: ignore[call-arg]
+        layer = nn.Linear(self.weight.shape[1], self.weight.shape[2], device="meta")
         layer.weight = nn.Parameter(self.weight[index].detach().T.contiguous())
         layer.bias = nn.Parameter(self.bias[index, 0].detach().clone())
         return layer
@@ -54,9 +54,7 @@ class Stacked(nn.Module):
         stacked = dict(self.stack.named_modules())
         # The memo hands deepcopy each member's own layer in place of the stacked one.
         return [
-            copy.deepcopy(
-                self.stack, {id(stacked[name]): stacked[name].member(index) for name in self.linear}
-            )
+            copy.deepcopy(self.stack, {id(stacked[name]): stacked[name].member(index) for name in self.linear})
             for index in range(self.count)
         ]
 

@@ -27,9 +27,7 @@ class MLP(nn.Module):
         self.shape = tuple(shape)
         self.embed = Sinusoids(embedding)
         sizes = [math.prod(shape) + embedding // 2 * 2] + [width] * depth
-        self.hidden = nn.ModuleList(
-            nn.Sequential(nn.Linear(*pair), nn.ReLU(True)) for pair in pairwise(sizes)
-        )
+        self.hidden = nn.ModuleList(nn.Sequential(nn.Linear(*pair), nn.ReLU(True)) for pair in pairwise(sizes))
         self.output = nn.Linear(width, math.prod(shape))
         self.layers = [f"hidden.{index}" for index in range(depth)]
         self.bottleneck = self.layers[depth // 2]

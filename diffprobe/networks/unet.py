@@ -63,9 +63,7 @@ class DDPMpp(nn.Module):
         noise_size = width * (2 if self.fourier else 1)
         self.map_noise = Sinusoids(noise_size, self.fourier)
         self.map_layer0, self.map_layer1 = Dense(noise_size, 4 * width), Dense(4 * width, 4 * width)
-        self._block = partial(
-            Block, embedding=4 * width, dropout=dropout, scale=1 if self.classic else ROOT_HALF
-        )
+        self._block = partial(Block, embedding=4 * width, dropout=dropout, scale=1 if self.classic else ROOT_HALF)
 
         levels = [
             (f"{shape[1] >> level}x{shape[2] >> level}", width * multiplier, shape[1] >> level in attention)
@@ -82,9 +80,7 @@ class DDPMpp(nn.Module):
             return PlainResample(channels, direction)
         return self._block(channels, channels, resample=Resample(direction, self.taps))
 
-    def _build_encoder(
-        self, levels: list[tuple[str, int, bool]], colours: int, width: int, blocks: int
-    ) -> list[int]:
+    def _build_encoder(self, levels: list[tuple[str, int, bool]], colours: int, width: int, blocks: int) -> list[int]:
         """Returns the channels of each skip connection."""
         self.enc[f"{levels[0][0]}_conv"] = ExactConv(colours, width, 3)
         skips, pyramid_channels = [width], colours
@@ -100,9 +96,7 @@ class DDPMpp(nn.Module):
                 skips.append(channels)
         return skips
 
-    def _build_decoder(
-        self, levels: list[tuple[str, int, bool]], skips: list[int], colours: int, blocks: int
-    ) -> None:
+    def _build_decoder(self, levels: list[tuple[str, int, bool]], skips: list[int], colours: int, blocks: int) -> None:
         current = skips[-1]
         for level, (size, channels, attends) in enumerate(reversed(levels)):
             if level:
@@ -112,9 +106,7 @@ class DDPMpp(nn.Module):
                 self.dec[f"{size}_in1"] = self._block(current, current)
             for index in range(blocks + 1):
                 attention = attends and (self.classic or index == blocks)
-                self.dec[f"{size}_block{index}"] = self._block(
-                    current + skips.pop(), channels, attention=attention
-                )
+                self.dec[f"{size}_block{index}"] = self._block(current + skips.pop(), channels, attention=attention)
                 current = channels
         self.dec[f"{size}_aux_norm"] = group_norm(current)
         self.dec[f"{size}_aux_conv"] = ExactConv(current, colours, 3, NEAR_ZERO)
@@ -164,9 +156,7 @@ class DDPMUNet(DDPMpp):
         super().__init__(shape, width, multipliers, blocks, attention, dropout)
 
 
-def _check(
-    shape: tuple[int, ...], width: int, multipliers: Sequence[int], blocks: int, dropout: float
-) -> None:
+def _check(shape: tuple[int, ...], width: int, multipliers: Sequence[int], blocks: int, dropout: float) -> None:
     require_positive(width=width, blocks=blocks, multipliers=min(multipliers, default=0))
     require_share(dropout=dropout)
     if width % 2:

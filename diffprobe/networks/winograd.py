@@ -27,8 +27,7 @@ def gains_from_winograd(layer: nn.Module) -> bool:
         isinstance(layer, nn.Conv2d)
         and type(layer).forward is nn.Conv2d.forward
         and type(layer)._conv_forward is nn.Conv2d._conv_forward
-        and (layer.kernel_size, layer.stride, layer.padding, layer.dilation)
-        == ((3, 3), (1, 1), (1, 1), (1, 1))
+        and (layer.kernel_size, layer.stride, layer.padding, layer.dilation) == ((3, 3), (1, 1), (1, 1), (1, 1))
         and (layer.groups, layer.padding_mode) == (1, "zeros")
         and min(layer.in_channels, layer.out_channels) >= 96
     )
@@ -52,9 +51,7 @@ class Winograd:
         result = x.new_empty(len(x), rows, 4, columns, 4, outputs)
         count = max(1, _TILES_AT_ONCE // (rows * columns))
         for images, into in zip(x.permute(0, 2, 3, 1).split(count), result.split(count), strict=True):
-            tiles = (
-                F.pad(images, (0, 0, 1, 1, 1, 1)).unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)
-            )
+            tiles = F.pad(images, (0, 0, 1, 1, 1, 1)).unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)
             products = torch.bmm((_TO_TILES @ tiles.reshape(36, -1)).view(36, -1, x.shape[1]), self.filters)
             if bias is not None:
                 products[7] += bias  # every output pixel takes this product with weight one

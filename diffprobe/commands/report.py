@@ -1,0 +1,19 @@
+"""diffprobe report"""
+
+from pathlib import Path
+
+from diffprobe.commands.parsing import command_parser
+from diffprobe.figures.report import report
+from diffprobe.files import write_text
+
+
+def main(name: str, arguments: list[str]) -> None:
+    parser = command_parser(name)
+    parser.add_argument("folders", nargs="+", help="runs, sweeps or figures, or folders that hold them")
+    parser.add_argument("--out", help="the page; by default report.html in the first folder")
+    config = parser.parse_args(arguments)
+    folders = [Path(folder).expanduser() for folder in config.folders]
+    out = Path(config.out).expanduser() if config.out else folders[0] / "report.html"
+    out = out / "report.html" if out.is_dir() else out
+    write_text(out, report(folders))
+    print(f"Wrote {out}")
