@@ -82,9 +82,9 @@ class SafeCheckpoint(Checkpoint):
         if "loss" in (outputs or {}):
             self.losses.append(outputs["loss"])
         if ends_step(trainer, batch_idx):
-            self.poll(trainer)
+            self.poll(trainer, every=20)  # reading a loss waits for the device, so not on every step
 
-    def poll(self, trainer: Trainer, save: bool = False) -> None:
+    def poll(self, trainer: Trainer, save: bool = False, every: int = 1) -> None:
         """Between two steps, all ranks agree on whether to save and whether to stop."""
         if not trainer.training:
             return
@@ -92,7 +92,7 @@ class SafeCheckpoint(Checkpoint):
         keep = bool(self.keep and step % self.keep == 0)
         save = save or keep or bool(self.steps and step % self.steps == 0) or ends_training(trainer)
         late, finite = time.monotonic() > self.due, True
-        if save or late or self.signal or len(self.losses) >= 20:  # reading a loss waits for the device
+        if save or late or self.signal or len(self.losses) >= every:
             finite = not self.losses or bool(torch.stack(self.losses).isfinite().all())
             self.losses.clear()
         flags = [late, not finite, self.signal]

@@ -75,6 +75,10 @@ class DenoisingModule(LightningModule):
         self.name = name or ("dae" if self.per_level else "diffusion")
         self.held_out_loss = MeanMetric(nan_strategy="disable")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this around every hook, and nn.Module's checks on it are 5% of a small network's step.
+        (object if name == "_current_fx_name" else LightningModule).__setattr__(self, name, value)
+
     def draw(self, count: int, device: torch.device) -> Tensor:
         """Noise levels from the global generator, shaped as `denoising_loss` takes them."""
         raise NotImplementedError
@@ -118,7 +122,10 @@ class DenoisingModule(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         kind = torch.optim.AdamW if self.optimizer_name == "adamw" else torch.optim.Adam
         decay = 0.01 * (kind is torch.optim.AdamW) if self.weight_decay is None else self.weight_decay
-        return kind(self.network.parameters(), self.lr, weight_decay=decay, fused=True)
+        optimizer = kind(self.network.parameters(), self.lr, weight_decay=decay, fused=True)
+        if self.device.type == "cpu":  # this check looks for a GPU driver on every step
+            optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]
+        return optimizer
 
     def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
         seen = self.trainer.global_step * self.batch_size

@@ -18,5 +18,7 @@ def align_progress(checkpoint: dict[str, Any], steps_per_epoch: int | None, accu
         return {"total": dict.fromkeys(stages, total), "current": dict.fromkeys(stages, current)}
 
     loop["epoch_progress"] = counters(checkpoint["epoch"], checkpoint["epoch"])
+    for counts in loop["epoch_progress"].values():
+        counts["ready"] += 1  # the epoch is open, or Lightning would start it again from its first batch
     loop["epoch_loop.batch_progress"] = counters(step * accumulation, within * accumulation) | {"is_last_batch": False}
     loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step

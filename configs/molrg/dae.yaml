@@ -2,6 +2,8 @@
 model:
   class_path: PerNoiseDAE
   init_args:
+    network:
+      class_path: MLP
     preconditioning: ddpm
     num_timesteps: 500
     timesteps: [1, 5, 10, 20, 40, 60, 80, 100, 120, 140, 160, 180, 220, 240, 260]

@@ -2,6 +2,8 @@
 model:
   class_path: Diffusion
   init_args:
+    network:
+      class_path: MLP
     preconditioning: ddpm
     num_timesteps: 500
 data:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import warnings
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from diffprobe.evaluation.inference import has_fast_bf16
 from diffprobe.evaluation.results import Results
 from diffprobe.evaluation.summary import as_text, latest
 from diffprobe.lightning_modules import DenoisingModule
+from diffprobe.networks import NETWORKS
 
 EVALUATORS = {
     "probe": callbacks.LinearProbe,
@@ -77,7 +79,7 @@ class TrainingCLI(LightningCLI):
             },
             parser_class=TrainingParser,
             parser_kwargs={"prog": f"diffprobe {command}", "parser_mode": PARSER_MODE},
-            args=_with_configs_read(arguments),
+            args=_expanded(arguments),
             run=False,
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
@@ -164,12 +166,22 @@ class TrainingCLI(LightningCLI):
             print(f"{as_text(latest(table))}\n" if len(table) else "", end=f"Results are in {folder}\n")
 
 
-def _with_configs_read(arguments: list[str]) -> list[str]:
+def _qualified(value: Any, key: str) -> Any:
+    """A built-in network's short name spelled out, since torchvision has an MLP as well."""
+    if isinstance(value, dict):
+        return {name: _qualified(inner, f"{key}.{name}") for name, inner in value.items()}
+    if key.removesuffix(".class_path").endswith(".network") and isinstance(value, str) and value in NETWORKS:
+        return f"diffprobe.networks.{value}"
+    return value
+
+
+def _expanded(arguments: list[str]) -> list[str]:
     """Each config's name replaced by its content, so that shipped names and files of any encoding work."""
-    parts = [part for item in arguments for part in (item.split("=", 1) if item.startswith("--config=") else [item])]
+    joined = ("--config=", "--model.network=", "--model.init_args.network=")
+    parts = [part for item in arguments for part in (item.split("=", 1) if item.startswith(joined) else [item])]
     return [
-        json.dumps(read_config(part), default=str) if before in ("--config", "-c") else part
-        for before, part in zip(["", *parts], parts, strict=False)
+        json.dumps(_qualified(read_config(part), "")) if before in ("--config", "-c") else _qualified(part, before)
+        for before, part in pairwise(["", *parts])
     ]
 
 
@@ -179,6 +191,7 @@ def main(name: str, arguments: list[str]) -> None:
         logging.getLogger(logger).setLevel(logging.WARNING)
     for message in _UNFOUNDED:
         warnings.filterwarnings("ignore", message)
+    torch.set_flush_denormal(True)  # Adam's moments for dead units decay into numbers that a CPU is slow on
     try:
         try:
             cli = TrainingCLI(name, arguments)
@@ -187,3 +200,5 @@ def main(name: str, arguments: list[str]) -> None:
         cli.execute()
     except MisconfigurationException as error:
         raise InputError(str(error)) from error
+    finally:
+        torch.set_flush_denormal(False)

@@ -32,7 +32,7 @@ def training_cost(fit: Fit) -> tuple[int, float]:
         shape = shape[0], side, side
     epochs = fit.config["trainer"].get("max_epochs") or math.inf
     samples = int(min(fit.config.get("max_samples") or math.inf, epochs * size))
-    network = model.get("network", {"class_path": "MLP"})
+    network = model["network"]
     forward = _forward_cost(network["class_path"], shape, json.dumps(network.get("init_args", {})))
     levels = model.get("sigmas") or model.get("timesteps") or [None]
     members = len(levels) if fit.config["model"]["class_path"] == "PerNoiseDAE" else 1

@@ -30,13 +30,15 @@ class Classifier:
 
 def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor, Tensor]:
     """The standardised features in their eigenbasis with a column of ones; its moments; the basis (R, D)."""
-    if x.shape[1] > len(x):  # the solution lies in the span of the samples
-        _, values, basis = torch.linalg.svd(standardise(x), full_matrices=False)
-        moments = values.square() / len(x)
-    else:
-        sample = standardise(x[:: max(1, len(x) // (16 * x.shape[1]))])
-        moments, vectors = torch.linalg.eigh(sample.T @ sample / len(sample))
-        basis = vectors.T.contiguous()
+    wide = x.shape[1] > len(x)  # then the solution lies in the span of the samples
+    sample = standardise(x[:: max(1, len(x) // (16 * x.shape[1]))])
+    gram = inner_products(sample, sample) if wide else sample.T @ sample
+    # The shift leaves the eigenvectors as they are. Without it, dead features make LAPACK return NaN.
+    shifted, vectors = torch.linalg.eigh((gram / len(sample)).double() + torch.eye(len(gram), device=x.device))
+    moments, basis = (shifted - 1).float(), vectors.T.float().contiguous()
+    if wide:
+        spanning = moments > 1e-6 * moments.max()
+        moments, basis = moments[spanning], F.normalize(basis[spanning] @ sample)
     rotated = x.new_ones(len(x), len(basis) + 1)
     for rows, into in zip(x.split(4096), rotated.split(4096), strict=True):
         into[:, :-1] = inner_products(standardise(rows), basis)

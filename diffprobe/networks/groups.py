@@ -23,15 +23,17 @@ class _StackedLinear(nn.Module):
     def __init__(self, layers: list[nn.Linear]) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.stack([layer.weight.detach().T for layer in layers]))
-        self.bias = nn.Parameter(torch.stack([layer.bias.detach()[None] for layer in layers]))
+        biases = [layer.bias.detach()[None] for layer in layers if layer.bias is not None]
+        self.bias = nn.Parameter(torch.stack(biases)) if biases else None
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x, self.weight)
+        return x @ self.weight if self.bias is None else torch.baddbmm(self.bias, x, self.weight)
 
     def member(self, index: int) -> nn.Linear:
-        layer = nn.Linear(self.weight.shape[1], self.weight.shape[2], device="meta")
+        layer = nn.Linear(self.weight.shape[1], self.weight.shape[2], self.bias is not None, device="meta")
         layer.weight = nn.Parameter(self.weight[index].detach().T.contiguous())
-        layer.bias = nn.Parameter(self.bias[index, 0].detach().clone())
+        if self.bias is not None:
+            layer.bias = nn.Parameter(self.bias[index, 0].detach().clone())
         return layer
 
 

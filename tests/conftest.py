@@ -1,0 +1,83 @@
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, and so do their child processes
+os.environ["GLOO_SOCKET_IFNAME"] = "lo" if os.uname().sysname == "Linux" else "lo0"
+
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from diffprobe import cli as command_line
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("DIFFPROBE_CACHE", str(tmp_path / ".cache"))
+    monkeypatch.setenv("PL_GLOBAL_SEED", "0")
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process and returns its output, or its one line of error."""
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["diffprobe", *map(str, arguments)])
+        if not fails:
+            command_line.main()
+            return capsys.readouterr().out
+        with pytest.raises(SystemExit) as stop:
+            command_line.main()
+        lines = capsys.readouterr().err.strip().splitlines()
+        assert stop.value.code and lines[-1].startswith("diffprobe: error: ")
+        return lines[-1]
+
+    return run
+
+
+def _folder(variable, needed):
+    folder = Path(os.environ.get(variable, "missing"))
+    if not (folder / needed).exists():
+        pytest.skip(f"${variable} does not hold {needed}")
+    return folder
+
+
+@pytest.fixture
+def real_data():
+    return lambda needed: _folder("DIFFPROBE_DATA", needed)
+
+
+@pytest.fixture
+def reference():
+    return _folder("DIFFPROBE_REFERENCE", "molrg_csnr.csv")
+
+
+@pytest.fixture
+def hub_model():
+    """The name of a hub model, if it has been downloaded before."""
+
+    def cached(name, file):
+        from huggingface_hub import try_to_load_from_cache
+
+        if not isinstance(try_to_load_from_cache(name, file), str):
+            pytest.skip(f"{name} is not in the Hugging Face cache")
+        return name
+
+    return cached
