@@ -61,6 +61,11 @@ class SafeCheckpoint(Checkpoint):
     def state_dict(self) -> dict[str, Any]:
         return {"stopped_early": self.stopped_early}
 
+    @classmethod
+    def ended_early(cls, checkpoint: dict[str, Any]) -> bool:
+        """Whether EarlyStopping finished the run, which its step does not show."""
+        return bool(checkpoint["callbacks"].get(cls.__qualname__, {}).get("stopped_early"))
+
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         trainer.strategy.checkpoint_io = AtomicIO()
 

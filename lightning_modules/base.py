@@ -73,7 +73,7 @@ class DenoisingModule(LightningModule):
         self.optimizer_name, self.lr, self.weight_decay = optimizer, lr, weight_decay
         self.warmup_samples, self.ema_half_life, self.ema_rampup = warmup_samples, ema_half_life, ema_rampup
         self.name = name or ("dae" if self.per_level else "diffusion")
-        self.held_out_loss = MeanMetric(nan_strategy="disable")
+        self.held_out_loss = MeanMetric(nan_strategy=float("nan"))  # "disable" would ignore the weights
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning sets this around every hook, and nn.Module's checks on it are 5% of a small network's step.

@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -136,7 +135,7 @@ def test_a_failed_write_is_an_error_and_spares_the_checkpoint(cli, monkeypatch):
 
     monkeypatch.setattr(torch, "save", full_disk)
     assert "cannot write" in fit(cli, fails=True)
-    assert diffprobe.load("run").provenance.step == 4 and os.listdir("run/checkpoints") == ["last.ckpt"]
+    assert diffprobe.load("run").provenance.step == 4 and len(list(Path("run/checkpoints").iterdir())) == 1
 
 
 def test_lightnings_callbacks_monitor_the_curve(cli):

@@ -137,26 +137,28 @@ class TrainingCLI(LightningCLI):
         network = self.model.make_network(self.datamodule.splits.seen.shape)
         return "bf16-mixed" if tolerates_bf16(network, self.model.preconditioning) else "32-true"
 
+    def _fit(self, asked: str | None) -> None:
+        """From the folder's own checkpoint if it has one, else from the one asked for."""
+        last = self.folder / LAST
+        if self.resuming:
+            began_from = read_config(str(self.folder / "config.yaml")).get("ckpt_path")
+            if asked and asked != began_from and Path(asked).resolve() != last.resolve():
+                raise InputError(f"{self.folder} has its own checkpoint; start from {asked} in a new folder")
+            if self.trainer.early_stopping_callbacks and callbacks.SafeCheckpoint.ended_early(read_checkpoint(last)):
+                return
+        torch.set_flush_denormal(True)  # Adam's moments for dead units decay into numbers that a CPU is slow on
+        try:
+            self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=last if self.resuming else asked)
+        finally:
+            torch.set_flush_denormal(False)
+
     def execute(self) -> None:
-        trainer, last = self.trainer, self.folder / LAST
+        trainer = self.trainer
         asked = self.config.ckpt_path if self.config.ckpt_path != "last" else None
         if self.command == "fit":
-            if (
-                self.resuming
-                and asked
-                and Path(asked).resolve() != last.resolve()
-                and asked != read_config(str(self.folder / "config.yaml")).get("ckpt_path")
-            ):
-                raise InputError(f"{self.folder} has its own checkpoint; start from {asked} in a new folder")
-            stopped = (
-                self.resuming
-                and trainer.early_stopping_callbacks
-                and read_checkpoint(last)["callbacks"].get("SafeCheckpoint", {}).get("stopped_early")
-            )
-            if not stopped:
-                trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=last if self.resuming else asked)
+            self._fit(asked)
         else:
-            checkpoint = Path(asked or last)
+            checkpoint = Path(asked or self.folder / LAST)
             if not checkpoint.is_file():
                 raise InputError(f"there is no checkpoint at {checkpoint}; run fit first, or give --ckpt_path")
             getattr(trainer, self.command)(self.model, datamodule=self.datamodule, ckpt_path=checkpoint)
@@ -191,14 +193,11 @@ def main(name: str, arguments: list[str]) -> None:
         logging.getLogger(logger).setLevel(logging.WARNING)
     for message in _UNFOUNDED:
         warnings.filterwarnings("ignore", message)
-    torch.set_flush_denormal(True)  # Adam's moments for dead units decay into numbers that a CPU is slow on
     try:
-        try:
-            cli = TrainingCLI(name, arguments)
-        except (ValueError, TypeError) as error:  # the Trainer's own checks of its options
-            raise InputError(str(error)) from error
+        cli = TrainingCLI(name, arguments)
+    except (ValueError, TypeError, MisconfigurationException) as error:  # the Trainer's own checks of its options
+        raise InputError(str(error)) from error
+    try:
         cli.execute()
     except MisconfigurationException as error:
         raise InputError(str(error)) from error
-    finally:
-        torch.set_flush_denormal(False)

@@ -1,0 +1,1 @@
+"""diffprobe beside its peers: `make bench`."""

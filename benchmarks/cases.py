@@ -1,0 +1,149 @@
+"""One contender on one job, in a process of its own: python -m benchmarks.cases NAME ARGUMENTS."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks import peers
+from benchmarks.peers import DEVICE, timed
+
+
+def _cifar() -> tuple[Tensor, Tensor, Tensor]:
+    from diffprobe.datasets.named import read_cifar10
+
+    data = read_cifar10()
+    return data.train.storage, data.train.labels, data.test.storage
+
+
+def _features(size: int, width: int, level: int) -> Tensor:
+    """Pooled random ReLU filters on noised CIFAR-10: as correlated as a network's features, and far cheaper."""
+    generator = torch.Generator().manual_seed(level)
+    small = torch.cat([torch.nn.functional.avg_pool2d(part / 127.5 - 1, 4) for part in _cifar()[0][:size].split(2000)])
+    noisy = small + 0.02 * level * torch.randn(small.shape, generator=generator)
+    filters = torch.randn(width, 3, 4, 4, generator=generator) / 7
+    return torch.cat([torch.conv2d(part, filters, stride=4).relu_().mean((2, 3)) for part in noisy.split(2000)])
+
+
+def probes(ours: bool, size: int, width: int, classes: int, levels: int) -> dict[str, float]:
+    """The value is the regularised training objective at the penalty that diffprobe's search chose."""
+    from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+    from sklearn.preprocessing import StandardScaler
+
+    from diffprobe.metrics.probes import linear_probe
+
+    images, labels, _ = _cifar()
+    brightness = images[:size].flatten(1).sum(1, dtype=torch.int32).argsort().argsort() * (classes // 10) // size
+    labels, seconds = labels[:size] + 10 * brightness, 0.0  # 100 classes: each one split into ten by brightness
+    for level in range(levels):
+        x, result = _features(size, width, level), {}
+        with timed(result):
+            if ours:
+                probe = linear_probe(x.to(DEVICE), labels.to(DEVICE), classes)
+            else:  # the same one held-out fifth as diffprobe's, where the default would fit five times as often
+                split = [(np.flatnonzero(np.arange(size) % 5), np.arange(0, size, 5))]
+                LogisticRegressionCV(cv=split, scoring="neg_log_loss").fit(StandardScaler().fit_transform(x), labels)
+        seconds += result["seconds"]
+    scaler = StandardScaler().fit(x)
+    if ours:
+        Path(f"c{width}-{classes}").write_text(str(c := probe.c))
+        corners = torch.from_numpy(scaler.inverse_transform(np.eye(width + 1, width))).float()
+        answers, logits = probe.logits(corners.to(DEVICE)).cpu(), probe.logits(x.to(DEVICE)).cpu()
+        weight = answers[:-1] - answers[-1]
+    else:
+        c = float(Path(f"c{width}-{classes}").read_text())
+        model = LogisticRegression(C=c).fit(scaler.transform(x), labels)
+        logits, weight = torch.from_numpy(model.decision_function(scaler.transform(x))), torch.from_numpy(model.coef_)
+    objective = torch.nn.functional.cross_entropy(logits.double(), labels) + weight.square().sum() / (2 * c * size)
+    return {"seconds": seconds, "value": float(objective)}
+
+
+def swd(ours: bool, size: int, width: int) -> dict[str, float]:
+    import ot
+
+    from diffprobe.metrics.distances import sliced_wasserstein, unit_directions
+
+    a, b, directions, result = _features(size, width, 0), _features(size, width, 1), unit_directions(width), {}
+    with timed(result):
+        if ours:
+            result["value"] = sliced_wasserstein(a.to(DEVICE), b.to(DEVICE), directions)
+        else:
+            result["value"] = (
+                float(ot.sliced_wasserstein_distance(a.numpy(), b.numpy(), projections=directions.T.numpy())) ** 2
+            )
+    return result
+
+
+def neighbours(ours: bool, queries: int, size: int) -> dict[str, float]:
+    from sklearn.neighbors import NearestNeighbors
+
+    from diffprobe.metrics.memorization import NEIGHBOURS, nearest
+
+    train, _, test = _cifar()
+    asked, result = test[:queries].flatten(1) / 127.5 - 1, {}
+    with timed(result):
+        if ours:
+            chunks = (part.flatten(1) / 127.5 - 1 for part in train[:size].split(2048))
+            distances = nearest(asked.to(DEVICE), chunks, NEIGHBOURS)[0].cpu().numpy()
+        else:
+            distances = NearestNeighbors(n_neighbors=2).fit(train[:size].flatten(1) / 127.5 - 1).kneighbors(asked)[0]
+    return result | {"value": float(distances[:, :2].mean())}
+
+
+def _fit(arguments: list[str], steps: int, skipped: int) -> tuple[Any, dict[str, float]]:
+    """Runs `diffprobe fit`, and times its steps after the first `skipped`."""
+    from lightning.pytorch import Callback
+
+    from diffprobe.cli import keep_freed_memory
+    from diffprobe.commands.train import TrainingCLI
+
+    class Clock(Callback):
+        def on_train_batch_end(self, trainer: Any, *rest: Any) -> None:
+            if trainer.global_step in (skipped, skipped + steps):
+                float(rest[1]["loss"])  # waits for the device
+                marks.append(time.perf_counter())
+
+    marks: list[float] = []
+    keep_freed_memory()
+    budget = [f"--trainer.max_steps={skipped + steps}", f"--trainer.default_root_dir=run{time.time_ns()}"]
+    cli = TrainingCLI("fit", [*arguments, *budget, "--probe=null", "--csnr=null", "--samples=null"])
+    cli.trainer.callbacks.insert(0, Clock())  # type: ignore[attr-defined]
+    cli.execute()
+    return cli, {"seconds": marks[1] - marks[0]}
+
+
+def unet(ours: bool, width: int, side: int, steps: int, switch: str = "") -> dict[str, float]:
+    """The value is the number of parameters."""
+    if not ours:
+        images = torch.nn.functional.adaptive_avg_pool2d(_cifar()[0][:5000].float(), side).byte()
+        return peers.train_unet(images, width, 64, steps, switch)
+    network = {"width": width, "multipliers": [1, 2, 2], "blocks": 1, "attention": []}
+    options = [f"--model.network.{key}={value}" for key, value in network.items()]
+    cli, result = _fit(
+        ["--config=cifar10/ddpm", *options, f"--data.resolution={side}", "--data.batch_size=64"], steps, 3
+    )
+    return result | {"value": sum(weight.numel() for weight in cli.model.network.parameters())}
+
+
+def molrg(ours: bool, kind: str, steps: int, switch: str = "") -> dict[str, float]:
+    from diffprobe.configs import read_config
+    from diffprobe.datasets.named import draw_molrg
+
+    if ours:
+        cli, result = _fit([f"--config=molrg/{kind}"], steps - 1, 1)
+        return {
+            "seconds": result["seconds"] * steps / (steps - 1),
+            "value": float(cli.trainer.callback_metrics["train_loss"]),
+        }
+    timesteps = read_config(f"molrg/{kind}")["model"]["init_args"].get("timesteps", [None])
+    return peers.train_mlps(draw_molrg().train.samples(), timesteps, steps, switch)
+
+
+if __name__ == "__main__":
+    case = {"probes": probes, "swd": swd, "neighbours": neighbours, "unet": unet, "molrg": molrg, "sweep": peers.sweep}
+    print("\n" + json.dumps(case[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -1,0 +1,34 @@
+"""The CUDA paths. `make gpu-check` runs them."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import finish, results, small_denoiser, start, toy_arrays, write_config
+
+import diffprobe
+
+pytestmark = pytest.mark.gpu
+METRICS = ["probe_accuracy", "knn_accuracy", "posterior_accuracy", "csnr", "swd", "cka", "icr", "generalization_score"]
+
+
+@pytest.mark.parametrize("precision", ["32", "bf16"])
+def test_a_sweep_agrees_with_the_cpu(precision):
+    denoiser, arrays = small_denoiser(), toy_arrays(600, 300)
+    options = {"sigmas": [0.002, 3.257], "inputs": ["clean", "noisy"], "metrics": METRICS, "samples": 16}
+    expected = diffprobe.sweep(denoiser, arrays, device="cpu", precision=32, **options)
+    found = diffprobe.sweep(denoiser, arrays, device="cuda", precision=precision, **options)
+    np.testing.assert_allclose(found["value"], expected["value"], rtol=0.05, atol=0.04)
+    assert next(denoiser.parameters()).is_cpu
+
+
+@pytest.mark.parametrize("module", ["Diffusion", "PerNoiseDAE"])
+@pytest.mark.parametrize("devices", [1, 2])
+def test_training_over_nccl_resumes_and_matches_a_sweep(cli, module, devices):
+    if devices > torch.cuda.device_count():
+        pytest.skip("needs two CUDA devices")
+    levels = {"model.init_args.sigmas": [0.06, 0.6]}
+    write_config(changes={"model.class_path": module, "trainer.devices": devices, "trainer.strategy": "ddp"} | levels)
+    finish(start("fit", "--config=config.yaml", "--trainer.max_steps=6"))
+    finish(start("fit", "--config=config.yaml"))
+    finish(start("sweep", "run", "--metrics=[probe_accuracy,csnr]", f"--devices={devices}", "--out=swept"))
+    np.testing.assert_allclose(results("run").query("step == 12")["value"], results("swept")["value"], rtol=1e-3)

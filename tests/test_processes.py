@@ -1,0 +1,91 @@
+"""Real processes: several ranks over gloo, and runs that are killed."""
+
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ROOT, finish, free_port, results, same_weights, start, toy_arrays, write_config
+
+FIT = ["fit", "--config=config.yaml"]
+KILLABLE = {"trainer.callbacks": [{"class_path": "killer.Killer"}], "checkpoint.every_n_steps": 3}
+
+
+@pytest.fixture(autouse=True)
+def killer_importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.delenv("MASTER_PORT", raising=False)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_killed_runs_end_as_an_uninterrupted_one(ranks):
+    write_config(changes=KILLABLE | {"trainer.devices": ranks})
+    finish(start(*FIT, "--trainer.default_root_dir=whole"))
+    if ranks == 2:
+        assert not set(Path("draws0.txt").read_text().split()) & set(Path("draws1.txt").read_text().split())
+    for name in ("SIGKILL", "SIGTERM"):  # one run meets all three moments in turn
+        for moment, rank in (("epoch", 0), ("evaluation", ranks - 1), ("save", 0)):
+            process = start(*FIT, f"--trainer.default_root_dir={name}", KILL=f"{name}:{moment}:{rank}")
+            output = process.communicate(timeout=400)[0]
+            assert process.returncode, output
+            if name == "SIGTERM":
+                assert process.returncode == 128 + signal.SIGTERM and "saved" in output, output
+        finish(start(*FIT, f"--trainer.default_root_dir={name}"))
+        assert same_weights("whole", name)
+        pd.testing.assert_frame_equal(results("whole"), results(name), check_exact=True)
+        assert not list(Path(name).rglob("*.partial"))
+
+
+def test_two_ranks_measure_what_one_does(cli):
+    np.savez("toy.npz", **toy_arrays(train=11, test=5))  # fewer than a batch
+    dae = {"model.class_path": "PerNoiseDAE", "model.init_args.sigmas": [0.06, 0.6]}
+    write_config(changes=dae | {"trainer.default_root_dir": "dae"}, name="dae.yaml")
+    write_config(changes={"generalization": {"samples": 3}, "samples": {"samples": 3}})
+    for config in ("config.yaml", "dae.yaml"):
+        finish(start("fit", "--config", config, "--config=hardware/ddp", "--trainer.devices=2"))
+    for run in ("run", "dae"):
+        cli("sweep", run, "--sigmas=[0.06,0.6]", "--metrics=[probe_accuracy,csnr]", f"--out={run}-swept")
+        during = results(run).query("step == 3 and metric != 'generalization_score'")
+        assert during["value"].tolist() == results(f"{run}-swept")["value"].tolist()
+
+    metrics = "--metrics=[probe_accuracy,ensemble_accuracy,posterior_accuracy,csnr,swd,icr,generalization_score]"
+    sweep = ["sweep", "run", metrics, "--inputs=[clean,noisy]", "--sigmas=[0.1,1]", "--samples=7", "--batch_size=4"]
+    sample = ["sample", "run", "--samples=5", "--batch_size=2"]
+    finish(start(*sweep, "--devices=2", "--out=two", "--cache=false"))
+    finish(start(*sample, "--devices=2", "--out=two"))
+    cli(*sweep, "--out=one")
+    cli(*sample, "--out=one")
+    pd.testing.assert_frame_equal(results("one"), results("two"))
+    assert np.array_equal(np.load("one/samples.npz")["samples"], np.load("two/samples.npz")["samples"])
+
+    test = ["test", "--config=config.yaml", "--data.batch_size=4"]  # one rank's last batch is empty
+    losses = [
+        text.split("test_loss")[1].split()[1] for text in (cli(*test), finish(start(*test, "--trainer.devices=2")))
+    ]
+    assert float(losses[0]) == pytest.approx(float(losses[1]), rel=1e-5)
+
+
+def test_two_nodes_under_torchrun_train_as_accumulation_does(cli):
+    write_config()
+    rendezvous = ["--nnodes=2", "--master_addr=127.0.0.1", f"--master_port={free_port()}"]
+    nodes = [
+        start(
+            *FIT, "--config=hardware/ddp", launcher=["-m", "torch.distributed.run", *rendezvous, f"--node_rank={node}"]
+        )
+        for node in (0, 1)
+    ]
+    for node in nodes:
+        finish(node)
+    cli(*FIT, "--trainer.accumulate_grad_batches=2", "--trainer.default_root_dir=alone")
+    pd.testing.assert_frame_equal(results("run"), results("alone"), rtol=1e-3)
+
+
+def test_slurm_tasks_share_a_run():
+    write_config()
+    job = {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "2", "SLURM_JOB_NAME": "job", "SLURM_NODEID": "0"}
+    job |= {"SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    arguments = [*FIT, "--config=hardware/slurm", "--trainer.devices=2"]
+    for task in [start(*arguments, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"]:
+        finish(task)
+    assert '"processes": 2' in Path("run/manifest.json").read_text()

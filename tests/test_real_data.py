@@ -1,0 +1,56 @@
+"""Real images and pretrained models. Each test skips if its data or model is absent."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import results
+
+import diffprobe
+from diffprobe.datasets import DataSpec
+from diffprobe.denoisers import EmpiricalDenoiser
+from diffprobe.evaluation.extraction import Extractor
+from diffprobe.evaluation.generation import CopyFinder, generate
+from diffprobe.evaluation.ranks import Ranks
+
+CIFAR = "cifar-10-batches-py"
+
+
+def test_the_pretrained_ddpm_gives_the_reference_accuracy(real_data, hub_model):
+    real_data(CIFAR)
+    model = hub_model("google/ddpm-cifar10-32", "diffusion_pytorch_model.safetensors")
+    table = diffprobe.sweep(model, "cifar10", timesteps=[10], probe_size=2000, test_size=1000)
+    assert table["value"].item() == pytest.approx(0.742, abs=0.025)
+
+
+@pytest.mark.parametrize("descriptor", ["pixels", "timm/resnet18.a1_in1k"])
+def test_generalization_controls(real_data, hub_model, descriptor):
+    real_data(CIFAR)
+    if descriptor != "pixels":
+        hub_model(descriptor, "model.safetensors")
+    data = DataSpec("cifar10", subset_size=2000 if descriptor == "pixels" else 20).open()
+    seen = data.seen.samples(slice(20))
+    extractor = Extractor(EmpiricalDenoiser(torch.cat([seen, seen, seen.flip(-1)])), Ranks())
+    find = CopyFinder(extractor, replace(data, test=data.test.take(slice(100))), descriptor)
+    assert find(generate(extractor, 30)).copied.all()
+    unseen = data.test.samples(slice(100, 1100 if descriptor == "pixels" else 150))
+    assert find(unseen).copied.float().mean() <= (0.02 if descriptor == "pixels" else 0.1)
+
+
+@pytest.mark.parametrize(
+    ("needed", "kind", "probe"),
+    [
+        ("flowers-102", "Flowers102", None),
+        ("cifar100_part.npz", "Arrays", None),
+        ("flowers_full_size", "ImageFolder", "flowers102"),
+    ],
+)
+def test_a_short_fit_and_sweep(real_data, cli, needed, kind, probe):
+    path = real_data(needed) / needed
+    source = [] if kind == "Flowers102" else [f"--data.path={path}"]
+    short = ["--max_samples=128", "--probe=null", "--generalization=null", "--trainer.default_root_dir=run"]
+    cli("fit", "--config=cifar10/small", f"--data={kind}", *source, "--model.network.width=8", *short)
+    data = [f"--data={probe}"] if probe else []
+    cli("sweep", "run", *data, "--sigmas=[0.1]", "--probe_size=1000", "--test_size=1000", "--out=out")
+    assert np.all(results("out")["ci_low"] > 0.012)  # chance is 0.01
