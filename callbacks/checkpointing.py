@@ -13,7 +13,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
 from diffprobe.denoisers.checkpoint import LAST, read_checkpoint
-from diffprobe.errors import RunError, require_positive
+from diffprobe.errors import InputError, RunError, require_positive
 from diffprobe.files import atomic
 
 
@@ -56,7 +56,7 @@ class SafeCheckpoint(Checkpoint):
         self.signal, self.saved_step, self.due = 0, 0, float("inf")
         self.losses: list[Tensor] = []
         self.handlers: dict[int, Any] = {}
-        self.stopped_early = False
+        self.training = self.stopped_early = False
 
     def state_dict(self) -> dict[str, Any]:
         return {"stopped_early": self.stopped_early}
@@ -70,7 +70,10 @@ class SafeCheckpoint(Checkpoint):
         trainer.strategy.checkpoint_io = AtomicIO()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.saved_step, self.due = trainer.global_step, time.monotonic() + self.seconds
+        last = Path(trainer.default_root_dir) / LAST
+        if trainer.strategy.broadcast(trainer.global_step == 0 and last.exists()):
+            raise InputError(f"{last} would be overwritten; resume with ckpt_path, or choose another default_root_dir")
+        self.training, self.saved_step, self.due = True, trainer.global_step, time.monotonic() + self.seconds
         self.signal = signal.SIGTERM if trainer.received_sigterm else 0
         trainer._signal_connector.received_sigterm = False
         if threading.current_thread() is threading.main_thread():
@@ -91,7 +94,7 @@ class SafeCheckpoint(Checkpoint):
 
     def poll(self, trainer: Trainer, save: bool = False, every: int = 1) -> None:
         """Between two steps, all ranks agree on whether to save and whether to stop."""
-        if not trainer.training:
+        if not self.training:
             return
         step = trainer.global_step
         keep = bool(self.keep and step % self.keep == 0)
@@ -127,6 +130,7 @@ class SafeCheckpoint(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.poll(trainer, save=True)
+        self.training = False
         if any(getattr(callback, "stopping_reason_message", None) for callback in trainer.early_stopping_callbacks):
             self.stopped_early = True
             self._save(trainer)

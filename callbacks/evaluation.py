@@ -62,6 +62,7 @@ class Periodic(Callback):
         )
         self.evaluated_step: int | None = None
         self.splits: DataSplits | None = None
+        self.training = False
 
     def evaluate(self, trainer: Trainer, setting: Setting) -> None:
         raise NotImplementedError
@@ -96,11 +97,15 @@ class Periodic(Callback):
             self.evaluated_step = trainer.global_step
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.evaluated_step = self.splits = None
+        self.evaluated_step, self.splits, self.training = None, None, False
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         with self._setting(trainer, pl_module) as setting:
+            self.model_name = setting.denoiser.provenance.name
             self.check(setting)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.training = True
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.evaluated_step is None and trainer.global_step and self.due(trainer):
@@ -135,8 +140,12 @@ class Recorded(Periodic):
         return [callback for callback in trainer.callbacks if isinstance(callback, Recorded)]  # type: ignore[attr-defined]
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Later rows came from steps that the checkpoint does not hold, and will be trained again.
-        self._shared_results(trainer).drop_after(trainer.global_step)
+        super().on_train_start(trainer, pl_module)
+        results, name = self._shared_results(trainer), self.model_name
+        checked = any(getattr(callback, "checks_config", False) for callback in trainer.callbacks)  # type: ignore[attr-defined]
+        # Later rows come from steps that the checkpoint does not hold, which are about to be trained again.
+        if results.drop_after(name, trainer.global_step) and trainer.global_step == 0 and not checked:
+            raise InputError(f"{results.folder} holds results of an earlier {name}; choose another default_root_dir")
         for stopper in self._stoppers(trainer):  # they would look each epoch, evaluated or not
             stopper._should_skip_check = lambda trainer: True  # type: ignore[method-assign]
 

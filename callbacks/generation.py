@@ -85,10 +85,6 @@ class SampleGrid(Periodic):
             raise InputError("SampleGrid draws images, and these data are vectors")
 
     def evaluate(self, trainer: Trainer, setting: Setting) -> None:
-        finished = trainer.state.fn == "fit" and not trainer.training and self.evaluated_step is None
-        if not (
-            finished
-            and not trainer.should_stop
-            and setting.ranks.once((results_folder(trainer) / "samples.png").exists)
-        ):
+        finished_before = trainer.state.fn == "fit" and not self.training
+        if not (finished_before and setting.ranks.once((results_folder(trainer) / "samples.png").exists)):
             _show(trainer, "samples", generate(setting.extractor, self.options.samples, self.sampler, self.steps), 8)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 from lightning.pytorch import LightningModule, Trainer
+from matplotlib.image import imread
 
 from diffprobe.callbacks.checkpointing import ends_training
 from diffprobe.callbacks.evaluation import Recorded, results_folder, writers
@@ -62,17 +63,16 @@ class Curves(Recorded):
         if not len(table):
             return
         publish(trainer, table)
-        final = not trainer.training or ends_training(trainer)
-        if final and setting.options.export:
-            export_features(comparison.main, results_folder(trainer) / "features")
-        if trainer.is_global_zero and (final or writers(trainer)):
+        folder = results_folder(trainer)
+        if setting.options.export and (not self.training or ends_training(trainer)):
+            export_features(comparison.main, folder / "features")
+        if trainer.is_global_zero:
             everything = self._shared_results(trainer).table()
             present = everything[everything["step"].fillna(trainer.global_step) == trainer.global_step]
             for name, figure in sweep_figures(present).items():
-                if final:
-                    save(figure, results_folder(trainer) / name)
+                save(figure, folder / name, ["png"])
                 for writer in writers(trainer):
-                    writer.add_figure(name, figure, trainer.global_step, close=False)
+                    writer.add_image(name, imread(folder / f"{name}.png"), trainer.global_step, dataformats="HWC")
 
     def _key(self) -> tuple[object, ...]:
         return self.every_n_epochs, self.every_n_steps, self.data, replace(self.options, metrics=["csnr"])

@@ -31,7 +31,7 @@ def test_a_run_folder_and_its_commands(cli):
         assert [event.step for event in events.Scalars(tag)] == [4, 8, 12]
     assert len(events.Scalars("train_loss")) == 6
 
-    cli("sweep", "run", "--sigmas", "[0.06,0.6]", "--metrics", "[probe_accuracy,csnr]", "--out", "swept")
+    cli("sweep", "run", "--sigmas", "[0.06,0.6]", "--metrics", "probe_accuracy,csnr", "--out", "swept")
     during = results("run").query("step == 12 and metric != 'generalization_score'").reset_index(drop=True)
     pd.testing.assert_frame_equal(during, results("swept"))
     for command in ("validate", "test"):
@@ -191,6 +191,8 @@ def test_callbacks_work_in_a_users_module():
             module, loader
         )
         trained.append(module.state_dict())
+    with pytest.raises(diffprobe.InputError, match="earlier own"):
+        lightning.Trainer(max_epochs=1, callbacks=callbacks, default_root_dir="run").fit(Own(), loader)
     torch.testing.assert_close(*trained, atol=0, rtol=0)
     assert results("run")[["model", "step"]].to_numpy().tolist() == [["own", 2], ["own", 4]]
 

@@ -1,8 +1,10 @@
 """Options that several commands have."""
 
+import json
 import os
 import sys
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,11 +13,13 @@ import yaml
 from jsonargparse import ArgumentParser, set_loader
 
 from diffprobe.commands import COMMANDS
-from diffprobe.configs import read_value
+from diffprobe.configs import read_config, read_value
 from diffprobe.denoisers import Denoiser
 from diffprobe.errors import InputError, reading, require_choice, require_positive
+from diffprobe.evaluation.options import LISTS
 from diffprobe.evaluation.ranks import Ranks
 from diffprobe.loading import load
+from diffprobe.networks import NETWORKS
 
 PARSER_MODE = "diffprobe"
 set_loader(PARSER_MODE, read_value, exceptions=(yaml.YAMLError,))
@@ -30,6 +34,31 @@ class Parser(ArgumentParser):
             line for line in lines if line and "NoneType" not in line and not line.startswith(("Subtypes", "Errors"))
         ]
         raise InputError(" ".join(dict.fromkeys(causes))[:600])
+
+
+def _as_meant(value: Any, key: str) -> Any:
+    """A lone item as a list, and a built-in network's name in full, since torchvision has an MLP as well."""
+    if isinstance(value, dict):
+        return {name: _as_meant(inner, f"{key}.{name}") for name, inner in value.items()}
+    name = key.removesuffix(".class_path").lstrip("-").rpartition(".")[2]
+    if name == "network" and isinstance(value, str) and value in NETWORKS:
+        return f"diffprobe.networks.{value}"
+    if name in LISTS and isinstance(value, str | int | float) and not str(value).startswith(("[", "null")):
+        return f"[{value}]" if key.startswith("-") else [value]
+    return value
+
+
+def expanded(arguments: list[str]) -> list[str]:
+    """The arguments as meant, with each config's name replaced by its content."""
+    result: list[str] = []
+    for before, item in pairwise(["", *arguments]):
+        key, value = item.split("=", 1) if item.startswith("--") and "=" in item else (before, item)
+        if key in ("--config", "-c"):
+            value = json.dumps(_as_meant(read_config(value), ""))
+        elif key.startswith("--") and "=" not in key:
+            value = _as_meant(value, key)
+        result.append(f"{key}={value}" if item.startswith("--") and "=" in item else value)
+    return result
 
 
 def command_parser(name: str) -> Parser:

@@ -46,6 +46,8 @@ def resumes(folder: Path, config: dict[str, Any]) -> bool:
 class RunFolder(Callback):
     """Locks the folder, and records the config once the run has passed every check."""
 
+    checks_config = True
+
     def __init__(self, config: dict[str, Any]) -> None:
         self.config, self.lock = config, ExitStack()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from diffprobe.api import prepare, run_sweep
-from diffprobe.commands.parsing import add_devices, add_model, command_parser, launch, load_model
+from diffprobe.commands.parsing import add_devices, add_model, command_parser, expanded, launch, load_model
 from diffprobe.evaluation.options import SweepOptions
 from diffprobe.evaluation.summary import as_text
 from diffprobe.files import digest
@@ -23,7 +23,7 @@ def main(name: str, arguments: list[str]) -> None:
     parser.add_argument("--cache", type=bool, default=True, help="keep features on disk, and use them")
     parser.add_class_arguments(SweepOptions)
     add_devices(parser)
-    config = parser.parse_args(arguments)
+    config = parser.parse_args(expanded(arguments))
     options = SweepOptions(**{field.name: config[field.name] for field in fields(SweepOptions)})
     denoiser, ranks = load_model(config), launch(config)
     setting = prepare(

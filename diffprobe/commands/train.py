@@ -1,10 +1,8 @@
 """diffprobe fit, validate, test and predict: LightningCLI with safe defaults."""
 
-import json
 import logging
 import os
 import warnings
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from diffprobe import callbacks
 from diffprobe.callbacks.evaluation import results_folder
 from diffprobe.callbacks.predictions import PredictionWriter
-from diffprobe.commands.parsing import PARSER_MODE, Parser, import_from_working_folder
+from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded, import_from_working_folder
 from diffprobe.commands.run_folder import RunFolder, resumes
 from diffprobe.configs import read_config
 from diffprobe.datamodules import DataModule
@@ -29,7 +27,6 @@ from diffprobe.evaluation.inference import has_fast_bf16
 from diffprobe.evaluation.results import Results
 from diffprobe.evaluation.summary import as_text, latest
 from diffprobe.lightning_modules import DenoisingModule
-from diffprobe.networks import NETWORKS
 
 EVALUATORS = {
     "probe": callbacks.LinearProbe,
@@ -79,7 +76,7 @@ class TrainingCLI(LightningCLI):
             },
             parser_class=TrainingParser,
             parser_kwargs={"prog": f"diffprobe {command}", "parser_mode": PARSER_MODE},
-            args=_expanded(arguments),
+            args=expanded(arguments),
             run=False,
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
@@ -166,25 +163,6 @@ class TrainingCLI(LightningCLI):
             folder = results_folder(trainer)
             table = Results(folder).table()
             print(f"{as_text(latest(table))}\n" if len(table) else "", end=f"Results are in {folder}\n")
-
-
-def _qualified(value: Any, key: str) -> Any:
-    """A built-in network's short name spelled out, since torchvision has an MLP as well."""
-    if isinstance(value, dict):
-        return {name: _qualified(inner, f"{key}.{name}") for name, inner in value.items()}
-    if key.removesuffix(".class_path").endswith(".network") and isinstance(value, str) and value in NETWORKS:
-        return f"diffprobe.networks.{value}"
-    return value
-
-
-def _expanded(arguments: list[str]) -> list[str]:
-    """Each config's name replaced by its content, so that shipped names and files of any encoding work."""
-    joined = ("--config=", "--model.network=", "--model.init_args.network=")
-    parts = [part for item in arguments for part in (item.split("=", 1) if item.startswith(joined) else [item])]
-    return [
-        json.dumps(_qualified(read_config(part), "")) if before in ("--config", "-c") else _qualified(part, before)
-        for before, part in pairwise(["", *parts])
-    ]
 
 
 def main(name: str, arguments: list[str]) -> None:

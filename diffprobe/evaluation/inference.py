@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from diffprobe.denoisers import Denoiser, Output
 from diffprobe.errors import require_choice
+from diffprobe.networks.blocks import without_tf32
 from diffprobe.networks.cpu_kernels import GroupNorm
 from diffprobe.networks.winograd import Winograd, gains_from_winograd
 
@@ -65,7 +66,7 @@ class Frozen:
 
     @torch.no_grad()
     def run(self, x: Tensor, sigma: float, layers: Sequence[str], posterior: bool) -> Output:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16), without_tf32(self.device):
             return self.denoiser.run(x, sigma, layers, posterior)
 
     def denoise(self, x: Tensor, sigma: float) -> Tensor:

@@ -5,8 +5,9 @@ from typing import Any
 
 from diffprobe.errors import InputError, require_choice, require_positive, require_share
 
+LISTS = ("sigmas", "timesteps", "layers", "inputs", "metrics", "baselines")
 # A folder of results can grow along these. The other options would change the numbers already in it.
-_EXTENSIBLE = ("sigmas", "timesteps", "layers", "inputs", "metrics", "baselines", "batch_size", "export")
+_EXTENSIBLE = (*LISTS, "batch_size", "export")
 
 
 @dataclass
@@ -59,7 +60,7 @@ class SweepOptions:
     export: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("sigmas", "timesteps", "layers", "inputs", "metrics", "baselines"):
+        for name in LISTS:
             value = getattr(self, name)
             if value is not None:
                 value = value.tolist() if hasattr(value, "tolist") else value

@@ -58,6 +58,10 @@ def _key(row: Row) -> str:
     return digest([cell if cell is None or isinstance(cell, str) else f"{float(cell):.12g}" for cell in cells])[:16]
 
 
+def _step(row: Row) -> int:
+    return -1 if pd.isna(row["step"]) else row["step"]
+
+
 def as_table(rows: Iterable[Row]) -> pd.DataFrame:
     """The public columns, then each row's `replicates` and, if just computed, `validation_replicates`."""
     table = pd.DataFrame(list(rows), columns=[*COLUMNS, "replicates", "validation_replicates"])
@@ -116,8 +120,12 @@ class Results:
     def put_first(self, order: Iterable[Row]) -> None:
         self.rows = {key: self.rows[key] for key in map(_key, order)} | self.rows
 
-    def drop_after(self, step: int) -> None:
-        self.rows = {key: row for key, row in self.rows.items() if pd.isna(row["step"]) or row["step"] <= step}
+    def drop_after(self, model: str, step: int) -> bool:
+        """Whether the model had rows from later steps."""
+        later = [key for key, row in self.rows.items() if row["model"] == model and _step(row) > step]
+        for key in later:
+            del self.rows[key]
+        return bool(later)
 
     def table(self, only: Iterable[Row] | None = None) -> pd.DataFrame:
         keys = self.rows if only is None else dict.fromkeys(map(_key, only))

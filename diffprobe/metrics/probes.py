@@ -14,7 +14,7 @@ from diffprobe.metrics.linalg import Standardiser, inner_products
 from diffprobe.metrics.logistic import Regression
 from diffprobe.randomness import keyed, stream
 
-PENALTIES = [4.0**power for power in range(1, -12, -1)]
+C_GRID = [4.0**power for power in range(-6, 6)]
 CROSS_VALIDATED_UP_TO = 5000
 
 
@@ -28,21 +28,20 @@ class Classifier:
     c: float | None = None
 
 
-def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor, Tensor]:
-    """The standardised features in their eigenbasis with a column of ones; its moments; the basis (R, D)."""
+def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor]:
+    """The standardised features in their eigenbasis with a column of ones, and that basis (R, D)."""
     wide = x.shape[1] > len(x)  # then the solution lies in the span of the samples
     sample = standardise(x[:: max(1, len(x) // (16 * x.shape[1]))])
     gram = inner_products(sample, sample) if wide else sample.T @ sample
     # The shift leaves the eigenvectors as they are. Without it, dead features make LAPACK return NaN.
     shifted, vectors = torch.linalg.eigh((gram / len(sample)).double() + torch.eye(len(gram), device=x.device))
-    moments, basis = (shifted - 1).float(), vectors.T.float().contiguous()
+    basis = vectors.T.float().contiguous()
     if wide:
-        spanning = moments > 1e-6 * moments.max()
-        moments, basis = moments[spanning], F.normalize(basis[spanning] @ sample)
+        basis = F.normalize(basis[shifted - 1 > 1e-6 * shifted.max()] @ sample)
     rotated = x.new_ones(len(x), len(basis) + 1)
     for rows, into in zip(x.split(4096), rotated.split(4096), strict=True):
         into[:, :-1] = inner_products(standardise(rows), basis)
-    return rotated, F.pad(moments.clamp(min=0), (0, 1), value=1), basis
+    return rotated, basis
 
 
 def linear_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: float | None = None) -> Classifier:
@@ -51,25 +50,25 @@ def linear_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: floa
     The search weakens the penalty until the held-out log-loss stops falling, then refits on all rows.
     """
     standardise = Standardiser(x)
-    rotated, moments, basis = _decorrelate(x, standardise)
+    rotated, basis = _decorrelate(x, standardise)
     masks = held_out(labels, seed, 5 if len(x) <= CROSS_VALIDATED_UP_TO else 1)
     folds, held = masks.nonzero().T
-    theta, held_logits = x.new_zeros(max(len(masks), 1), classes, len(moments)), x.new_zeros(0, classes)
+    theta, held_logits = x.new_zeros(max(len(masks), 1), classes, len(basis) + 1), x.new_zeros(0, classes)
     penalty = 1 / (len(x) * (c or 1))
     if len(held):
-        search = Regression(rotated, moments, labels, ~masks / (~masks).sum(1, keepdim=True), theta)
+        search = Regression(rotated, labels, ~masks / (~masks).sum(1, keepdim=True), theta)
         lowest = math.inf
-        for candidate in [penalty] if c else PENALTIES:
-            search.solve(candidate, tolerance=3e-5)
+        for candidate in (1 / (len(x) * option) for option in ([c] if c else C_GRID)):
+            search.solve(candidate, tolerance=1e-4)
             logits = search.logits[folds, :, held]
             loss = float(F.cross_entropy(logits, labels[held]))
             gain = lowest - loss
             if gain > 0:
                 lowest, penalty, theta, held_logits = loss, candidate, search.theta, logits
             # A strong penalty gains little at first, so a small gain only counts once it is weak.
-            if gain < (2e-4 if candidate < 1e-3 else -2e-3):
+            if gain < (2e-4 if candidate < 2e-3 else -2e-3):
                 break
-    final = Regression(rotated, moments, labels, x.new_full((1, len(x)), 1 / len(x)), theta.mean(0, keepdim=True))
+    final = Regression(rotated, labels, x.new_full((1, len(x)), 1 / len(x)), theta.mean(0, keepdim=True))
     final.solve(penalty, tolerance=2e-8)
     weight, bias = final.theta[0, :, :-1] @ basis, final.theta[0, :, -1]
     return Classifier(lambda z: F.linear(standardise(z), weight, bias), held, held_logits, 1 / (len(x) * penalty))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 import torch
@@ -34,13 +35,21 @@ class Dense(nn.Linear):
         nn.init.zeros_(self.bias)
 
 
+def without_tf32(device: torch.device) -> AbstractContextManager[object]:
+    """cuDNN rounds float32 convolutions to ten bits unless told not to."""
+    if device.type != "cuda":
+        return nullcontext()
+    cudnn = torch.backends.cudnn
+    return cudnn.flags(cudnn.enabled, cudnn.benchmark, deterministic=cudnn.deterministic, allow_tf32=False)
+
+
 class ExactConv(Conv):
     """A convolution that stays in float32: bf16 rounds a pixel by about as much as sigma 0.002 moves it."""
 
     full_precision = True
 
     def forward(self, x: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, enabled=False):
+        with torch.autocast(x.device.type, enabled=False), without_tf32(x.device):
             return super().forward(x.float())
 
 
