@@ -1,6 +1,7 @@
 """The `diffprobe` command. It imports nothing heavy until it knows what is asked."""
 
 import ctypes
+import gc
 import platform
 import sys
 from importlib import import_module
@@ -39,6 +40,7 @@ def main() -> None:
         if name not in COMMANDS:
             raise InputError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
         keep_freed_memory()
+        gc.set_threshold(100_000)  # importing torch and diffusers otherwise spends a second in collections
         import_module(f"diffprobe.commands.{COMMANDS[name][0]}").main(name, arguments)
     except (InputError, RunError, OSError) as error:
         print(f"diffprobe: error: {' '.join(str(error).split())}", file=sys.stderr)

@@ -82,8 +82,8 @@ def shape_of(accuracies, count):
     ("accuracies", "count", "shape"),
     [
         ([0.5, 0.7, 0.8, 0.6], 2000, "unimodal"),
-        ([0.5, 0.6, 0.7, 0.7], 2000, "rising"),
-        ([0.7, 0.7, 0.6, 0.4], 2000, "falling"),
+        ([0.5, 0.6, 0.7, 0.8], 2000, "rising"),
+        ([0.7, 0.7, 0.6, 0.4], 40000, "falling"),
         ([0.7, 0.7, 0.7], 40000, "flat"),
         ([0.7, 0.72, 0.7], 100, "inconclusive"),
         ([0.5, 0.8, 0.5, 0.8, 0.5], 2000, "inconclusive"),
@@ -91,6 +91,12 @@ def shape_of(accuracies, count):
 )
 def test_curve_shapes(accuracies, count, shape):
     assert shape_of(accuracies, count).shape == shape
+
+
+def test_a_hump_that_is_not_significant_is_not_called_falling():
+    values = np.array([0.70, 0.73, 0.5])
+    replicates = values[:, None] + 0.012 * np.random.default_rng(0).standard_normal((3, 200))
+    assert describe_curve(values, replicates, 0.02).shape == "inconclusive"
 
 
 def test_noise_is_rarely_given_a_shape():

@@ -1,5 +1,5 @@
 # Real data on two cores. The MoLRG runs keep the paper's size.
-note: cpu scale
+note: CPU scale
 stand_ins: {cifar100: cifar100_part.npz}
 pretrained: google/ddpm-cifar10-32
 dae_sigmas: [0.002, 0.06, 0.296, 1.923]

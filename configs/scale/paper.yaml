@@ -1,6 +1,6 @@
 # The paper's settings. The other scales are overlays on this file.
 # Under `overlays`, each family of runs lists what it changes in its shipped config.
-note: the paper's settings
+note: The paper's settings
 stand_ins: {}
 pretrained: null
 seeds: [0, 1, 2]

@@ -1,5 +1,5 @@
 # Proves the wiring in minutes, with no download. Its numbers mean nothing.
-note: smoke scale, not meaningful
+note: Smoke scale, not meaningful
 stand_ins: {cifar10: digits, cifar100: digits, flowers102: digits}
 seeds: [0]
 sigmas: [0.002, 0.06, 0.585]

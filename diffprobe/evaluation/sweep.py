@@ -151,9 +151,10 @@ class Sweep:
 
     def _ensemble(self, cell: Cell, votes: dict[Cell, Votes | None]) -> Score:
         """The mean logits of the probes at the levels around the cell's."""
-        width = min(self.setting.options.ensemble_width, len(self.sigmas))
-        first = min(max(self.sigmas.index(cell.sigma or 0) - width // 2, 0), len(self.sigmas) - width)
-        near = (votes[cell._replace(metric="probe_accuracy", sigma=s)] for s in self.sigmas[first : first + width])
+        width = self.setting.options.ensemble_width
+        first = self.sigmas.index(cell.sigma or 0) - width // 2
+        window = self.sigmas[max(first, 0) : first + width]
+        near = (votes[cell._replace(metric="probe_accuracy", sigma=sigma)] for sigma in window)
         voters = [voter for voter in near if voter]
         test, held = (torch.stack([getattr(v, part) for v in voters]).mean(0) for part in ("test", "held_logits"))
         return accuracy(self.setting, Votes(test, voters[0].held, held))

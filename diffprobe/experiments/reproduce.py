@@ -67,7 +67,7 @@ def draw(name: str, folder: Path) -> pd.DataFrame:
     if not len(table):
         raise InputError(f"there are no results in {folder}; run the figure without --plot_only")
     seeds, table = table["seed"].nunique(), over_seeds(table)
-    note = read_manifest(folder).get("scale", "").capitalize() + (f", {seeds} seeds" if seeds > 1 else ", one seed")
+    note = read_manifest(folder).get("scale", "") + (f", {seeds} seeds" if seeds > 1 else ", one seed")
     figure = import_module(f"diffprobe.figures.{name}").draw(table, folder)
     figure.supxlabel(f"{note}. {figure.get_supxlabel()}", fontsize=8, color="#444444", wrap=True)
     save(figure, folder / name)

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from diffprobe.evaluation.summary import select
-from diffprobe.figures.style import PALETTE, panels
+from diffprobe.figures.style import NAMES, PALETTE, panels
 
 
 def draw(table: pd.DataFrame, folder: Path) -> Figure:
@@ -25,6 +25,6 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
             ax.set(xlim=(-reach, reach), ylim=(-reach, reach), xticks=[], yticks=[], aspect="equal")
             numbers = f"acc. {accuracy['value'].iloc[column]:.3f}, CSNR {csnr['value'].iloc[column]:.1f}"
             ax.set_title(f"$\\sigma$ = {sigma:.3g}\n{numbers}", fontsize=9)
-            ax.set_ylabel(model.removeprefix("theory/").replace("_", " ") * (column == 0))
+            ax.set_ylabel(NAMES.get(model, model) * (column == 0))
             ax.spines[:].set(visible=True, color="#D00000" if best else "#BBBBBB", linewidth=2 if best else 0.8)
     return figure

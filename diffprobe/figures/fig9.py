@@ -15,5 +15,4 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
     mixtures = [FIG9_DEFAULTS | {key: value} for key, values in FIG9_VARIED.items() for value in values]
     for ax, name in zip(axes, map(mixture_name, mixtures), strict=True):
         compare(ax, select(table, dataset=name), "csnr", name)
-        ax.set_yscale("log")
     return figure

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from diffprobe.evaluation.summary import best_layer, select
-from diffprobe.figures.style import BLUE, GREEN, PURPLE, curve, finish, panels, tested_on
+from diffprobe.figures.style import BLUE, GREEN, PURPLE, SKY, curve, finish, panels, tested_on
 from diffprobe.figures.sweep import heat_map
 
 
@@ -25,12 +25,13 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
     bottleneck, best = icr["layer"].iloc[0], best_layer(probes)
     curve(axes[1], best, best["layer"].iloc[0], PURPLE)
     curve(axes[1], select(probes, layer=bottleneck), bottleneck, BLUE)
-    curve(axes[1], select(table, model=model, metric="knn_accuracy"), f"{bottleneck}, k-NN", BLUE, "--")
+    curve(axes[1], select(table, model=model, metric="knn_accuracy"), f"{bottleneck}, k-NN", SKY)
     curve(axes[1], select(table, model="baseline/pixels", metric="probe_accuracy"), "raw pixels")
     curve(axes[1], select(table, model="baseline/untrained"), f"{bottleneck}, untrained")
     curve(axes[3], icr, bottleneck, BLUE)
     for ax in axes[1::2]:
         ax.axvline(icr["sigma"].iloc[icr["value"].argmin()], color=GREEN, linewidth=1, label="ICR's choice")
-    finish(axes[1], "Accuracy", "(b) Curves and baselines")
+    finish(axes[1], "Accuracy", "(b) Curves and baselines", legend=False)
+    axes[1].legend(fontsize=8, frameon=False, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2))
     finish(axes[3], "icr", "(c) Choosing the level with no labels")
     return figure

@@ -38,6 +38,13 @@ LABELS = {
     "icr": "ICR (lower is better)",
     "generalization_score": "Generalization score",
 }
+NAMES = {
+    "theory/optimal_posterior": "optimal posterior",
+    "theory/theorem1": "Theorem 1",
+    "theory/bayes": "Bayes limit",
+    "dae": "DAEs",
+    "ddpm": "DDPM",
+}
 SIGMA = r"Noise level $\sigma$"
 
 
@@ -77,6 +84,10 @@ def finish(ax: Axes, metric: str, title: str = "", legend: bool = True) -> None:
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     low, high = ax.get_xlim()
     ax.xaxis.set_minor_formatter(NullFormatter() if high > 20 * low else FuncFormatter(_some_ticks))
+    if metric == "csnr" and ax.dataLim.y1 > 20 * ax.dataLim.y0 > 0:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set_title(plain(title), fontsize=10, loc="left")
     if legend and ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize=8, frameon=False)
@@ -128,11 +139,9 @@ def compare(ax: Axes, rows: pd.DataFrame, metric: str, title: str = "") -> None:
     both = rows["input"].nunique() > 1
     for (model, kind), line in rows.groupby(["model", "input"], sort=False):
         noisy = both and kind == "noisy"
-        label = f"{kind} input" if both else model.removeprefix("theory/").replace("_", " ")
+        label = f"{kind} input" if both else NAMES.get(model, model)
         dashed = noisy or line["n"].isna().all()
         curve(ax, line, label, ORANGE if noisy else None, "--" if dashed else "-", mark=metric not in ("swd", "cka"))
-    if metric == "csnr" and rows["value"].max() > 20 * rows["value"].min() > 0:
-        ax.set_yscale("log")
     finish(ax, metric, title)
 
 

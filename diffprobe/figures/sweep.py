@@ -42,8 +42,6 @@ def curves(table: pd.DataFrame) -> Figure:
             dashed = first["input"] == "noisy" and rows["input"].nunique() > 1
             label = ", ".join([first["model"], *notes])
             curve(ax, line, label, shades[first["model"]], "--" if dashed or pd.isna(first["n"]) else "-")
-        if metric == "csnr" and rows["value"].max() > 20 * rows["value"].min() > 0:
-            ax.set_yscale("log")
         finish(ax, metric)
     for ax in axes[len(metrics) :]:
         ax.remove()

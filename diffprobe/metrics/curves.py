@@ -34,12 +34,16 @@ def describe_curve(values: np.ndarray, replicates: np.ndarray, flat_within: floa
     rivals = np.flatnonzero(~beats[peak])
     rises, falls = np.tril(beats), np.triu(beats)  # [i, j]: i is above an earlier, or a later, point j
     dips = (falls.any(0) & rises.any(0)).any()
+    end = count - 1 if rises.any() else 0  # where a monotone curve would peak
+    possible_hump = gaps[peak, end] > spread[peak, end] and (gaps + margin)[peak, end] > flat_within
     if (gaps + margin).max() <= flat_within:
         shape = "flat"
     elif dips or not beats.any():
         shape = "inconclusive"
     elif rises.any() and falls.any():
         shape = "unimodal"
+    elif possible_hump:
+        shape = "inconclusive"
     else:
         shape = "rising" if rises.any() else "falling"
     return Curve(shape, peak, int(rivals[0]), int(rivals[-1]))
