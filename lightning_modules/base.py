@@ -1,6 +1,7 @@
 """The loss, the optimiser and the frozen EMA copy."""
 
 import copy
+from abc import ABC, abstractmethod
 from dataclasses import asdict
 from typing import Any, ClassVar, NoReturn
 
@@ -22,7 +23,7 @@ from diffprobe.networks import MLP, NetworkFactory
 from diffprobe.randomness import keyed, reseed, run_seed, sample_noise
 
 
-class DenoisingModule(LightningModule):
+class DenoisingModule(LightningModule, ABC):
     """Trains a network, built for the data's shape, to remove noise.
 
     Args:
@@ -79,9 +80,9 @@ class DenoisingModule(LightningModule):
         # Lightning sets this around every hook, and nn.Module's checks on it are 5% of a small network's step.
         (object if name == "_current_fx_name" else LightningModule).__setattr__(self, name, value)
 
+    @abstractmethod
     def draw(self, count: int, device: torch.device) -> Tensor:
         """Noise levels from the global generator, shaped as `denoising_loss` takes them."""
-        raise NotImplementedError
 
     def loss(self, network: nn.Module, clean: Tensor, sigma: Tensor, noise: Tensor) -> Tensor:
         return denoising_loss(network, self.preconditioning, clean, sigma, noise)

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import sys
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import torch
 import yaml
@@ -23,26 +24,34 @@ from diffprobe.networks import NETWORKS
 
 PARSER_MODE = "diffprobe"
 set_loader(PARSER_MODE, read_value, exceptions=(yaml.YAMLError,))
+_NOISE = re.compile(r"NoneType|^(Subtypes|Errors|Does not validate|Given value|Expected a path)")
+_COUNTS = ("size", "steps", "samples", "epochs", "life", "shots")
 
 
 class Parser(ArgumentParser):
-    """Reports a mistake as one line."""
+    """Reports a mistake as one line. `classes` lists the short names that a key accepts."""
+
+    classes: ClassVar[dict[str, list[str]]] = {}
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        lines = [line.strip(" -") for line in message.splitlines()]
-        causes = [
-            line for line in lines if line and "NoneType" not in line and not line.startswith(("Subtypes", "Errors"))
-        ]
-        raise InputError(" ".join(dict.fromkeys(causes))[:600])
+        lines = dict.fromkeys(line.strip(" -") for line in message.replace('Parser key "config":', "").splitlines())
+        text = " ".join(line for line in lines if line and not _NOISE.search(line))
+        text = re.sub(r"a <class '(\w+)'>", r"\1", re.sub(r'Parser key "(.*?)"', r"\1", text))
+        unknown = re.search(r"(\w+): Expected a dot import path string: (\S+)", text)
+        if unknown and (valid := self.classes.get(unknown[1])):
+            text = f"unknown {unknown[1]} {unknown[2]!r}; choose from {', '.join(valid)}, or give module.Class"
+        raise InputError(text[:600])
 
 
 def _as_meant(value: Any, key: str) -> Any:
-    """A lone item as a list, and a built-in network's name in full, since torchvision has an MLP as well."""
+    """1e5 as a count, a lone item as a list, and a network's name in full, since torchvision has an MLP too."""
     if isinstance(value, dict):
         return {name: _as_meant(inner, f"{key}.{name}") for name, inner in value.items()}
     name = key.removesuffix(".class_path").lstrip("-").rpartition(".")[2]
     if name == "network" and isinstance(value, str) and value in NETWORKS:
         return f"diffprobe.networks.{value}"
+    if name.endswith(_COUNTS) and isinstance(value, str) and re.fullmatch(r"\d+\.?\d*[eE]\+?\d+", value):
+        return str(read_value(value))
     if name in LISTS and isinstance(value, str | int | float) and not str(value).startswith(("[", "null")):
         return f"[{value}]" if key.startswith("-") else [value]
     return value

@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import yaml
@@ -13,7 +13,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from diffprobe import callbacks
+from diffprobe import callbacks, datamodules
 from diffprobe.callbacks.evaluation import results_folder
 from diffprobe.callbacks.predictions import PredictionWriter
 from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded, import_from_working_folder
@@ -27,6 +27,7 @@ from diffprobe.evaluation.inference import has_fast_bf16
 from diffprobe.evaluation.results import Results
 from diffprobe.evaluation.summary import as_text, latest
 from diffprobe.lightning_modules import DenoisingModule
+from diffprobe.networks import NETWORKS
 
 EVALUATORS = {
     "probe": callbacks.LinearProbe,
@@ -49,7 +50,11 @@ _UNFOUNDED = (
 
 
 class TrainingParser(Parser, LightningArgumentParser):
-    pass
+    classes: ClassVar[dict[str, list[str]]] = {
+        "model": ["Diffusion", "PerNoiseDAE"],
+        "network": list(NETWORKS),
+        "data": [name for name in datamodules.__all__ if name != "DataModule"],
+    }
 
 
 class TrainingCLI(LightningCLI):
