@@ -1,16 +1,14 @@
-"""What the evaluating callbacks share: when they run, on what, and where their rows go."""
+"""When the evaluating callbacks run, and on what."""
 
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.seed import isolate_rng
 
@@ -22,7 +20,6 @@ from diffprobe.evaluation.baselines import Comparison
 from diffprobe.evaluation.data import DataSplits
 from diffprobe.evaluation.options import SweepOptions
 from diffprobe.evaluation.ranks import Ranks
-from diffprobe.evaluation.results import Results, Row, as_table, read_manifest, write_manifest
 from diffprobe.evaluation.setting import Setting
 from diffprobe.randomness import run_seed
 
@@ -46,6 +43,13 @@ def results_folder(trainer: Trainer) -> Path:
     return Path(trainer.default_root_dir, "" if stage is None or stage == "fit" else stage.value)
 
 
+def _capped(options: SweepOptions, data: DataSplits) -> SweepOptions:
+    """A callback's sample counts only bound its cost, so one config serves smaller data too."""
+    sizes = {"probe_size": len(data.train), "test_size": len(data.test)}
+    beyond: dict[str, Any] = {name: None for name, size in sizes.items() if (getattr(options, name) or 0) > size}
+    return replace(options, **beyond)
+
+
 class Periodic(Callback):
     """Calls `evaluate` on a schedule, at the end of training, and in `validate` and `test`.
 
@@ -54,12 +58,8 @@ class Periodic(Callback):
 
     def __init__(self, every_n_epochs: int, every_n_steps: int | None, data: Any, options: SweepOptions) -> None:
         require_positive(every_n_epochs=every_n_epochs, every_n_steps=every_n_steps)
-        self.every_n_epochs, self.every_n_steps, self.data, self.options = (
-            every_n_epochs,
-            every_n_steps,
-            data,
-            options,
-        )
+        self.every_n_epochs, self.every_n_steps = every_n_epochs, every_n_steps
+        self.data, self.options = data, options
         self.evaluated_step: int | None = None
         self.splits: DataSplits | None = None
         self.training = False
@@ -88,7 +88,7 @@ class Periodic(Callback):
             denoiser.provenance = replace(origin, step=trainer.global_step, seed=seed)
             source = getattr(trainer, "datamodule", None) if self.data is None else self.data
             self.splits = self.splits or open_data(source, denoiser)
-            yield Setting(denoiser, self.splits, self.options, ranks_of(trainer), cache=None)
+            yield Setting(denoiser, self.splits, _capped(self.options, self.splits), ranks_of(trainer), cache=None)
 
     def _run(self, trainer: Trainer, module: LightningModule) -> None:
         if self.evaluated_step != trainer.global_step:
@@ -125,69 +125,3 @@ class Periodic(Callback):
             self._run(trainer, pl_module)
 
     on_test_end = on_validation_end
-
-
-class Recorded(Periodic):
-    """A callback whose sweep goes into the run's results.csv."""
-
-    results: Results | None = None
-
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        super().setup(trainer, pl_module, stage)
-        self.results = None
-
-    def peers(self, trainer: Trainer) -> list["Recorded"]:
-        return [callback for callback in trainer.callbacks if isinstance(callback, Recorded)]  # type: ignore[attr-defined]
-
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        super().on_train_start(trainer, pl_module)
-        results, name = self._shared_results(trainer), self.model_name
-        checked = any(getattr(callback, "checks_config", False) for callback in trainer.callbacks)  # type: ignore[attr-defined]
-        # Later rows come from steps that the checkpoint does not hold, which are about to be trained again.
-        if results.drop_after(name, trainer.global_step) and trainer.global_step == 0 and not checked:
-            raise InputError(f"{results.folder} holds results of an earlier {name}; choose another default_root_dir")
-        for stopper in self._stoppers(trainer):  # they would look each epoch, evaluated or not
-            stopper._should_skip_check = lambda trainer: True  # type: ignore[method-assign]
-
-    def _stoppers(self, trainer: Trainer) -> list[EarlyStopping]:
-        watching = trainer.early_stopping_callbacks
-        return [s for s in watching if s.monitor.partition("/")[0].removesuffix("_noisy") in self.options.metrics]
-
-    def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        before = self.evaluated_step
-        super().on_train_batch_end(trainer, pl_module, outputs, batch, batch_idx)
-        for stopper in self._stoppers(trainer) if self.evaluated_step != before else ():
-            stopper._run_early_stopping_check(trainer)
-
-    def _shared_results(self, trainer: Trainer) -> Results:
-        first = self.peers(trainer)[0]
-        if first.results is None:
-            first.results = ranks_of(trainer).once(lambda: Results(results_folder(trainer)))
-            if trainer.state.fn != "fit":
-                first.results.rows.clear()
-        return first.results
-
-    def record(self, trainer: Trainer, setting: Setting) -> tuple[pd.DataFrame, Comparison]:
-        """Runs the sweep unless the table has all of it, and returns the model's new rows."""
-        results, comparison = self._shared_results(trainer), Comparison(setting)
-        main = comparison.main
-        if all(results.has(main.labels(cell)) for cell in main.cells):
-            return as_table([]), comparison
-        rows: list[Row] = [
-            row for level in comparison.run(results.has, trainer.progress_bar_callback is not None) for row in level
-        ]
-        results.add(rows)
-        setting.ranks.once(lambda: self._save(trainer, setting, results))
-        return as_table(row for row in rows if row["model"] == setting.denoiser.provenance.name), comparison
-
-    def _save(self, trainer: Trainer, setting: Setting, results: Results) -> None:
-        folder = results_folder(trainer)
-        counts = {f"{role}_samples": len(setting.splits[role]) for role in ("train", "test")}
-        precision = "bf16" if setting.extractor.bf16 else "32"
-        entry = asdict(setting.options) | counts | {"seed": setting.seed, "precision": precision}
-        callbacks = read_manifest(folder).get("callbacks", {}) | {type(self).__name__: entry}
-        content = {"callbacks": callbacks, "training_precision": trainer.precision}
-        write_manifest(folder, content, setting.ranks.device, setting.ranks.world)
-        results.save()

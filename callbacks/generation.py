@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer
 
-from diffprobe.callbacks.evaluation import Periodic, Recorded, results_folder, writers
+from diffprobe.callbacks.evaluation import Periodic, results_folder, writers
 from diffprobe.callbacks.probes import publish
+from diffprobe.callbacks.recording import Recorded
 from diffprobe.denoisers.sampling import SAMPLERS, schedule
 from diffprobe.errors import InputError, require_choice
 from diffprobe.evaluation.generation import generate

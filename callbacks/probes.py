@@ -9,7 +9,8 @@ from lightning.pytorch import LightningModule, Trainer
 from matplotlib.image import imread
 
 from diffprobe.callbacks.checkpointing import ends_training
-from diffprobe.callbacks.evaluation import Recorded, results_folder, writers
+from diffprobe.callbacks.evaluation import results_folder, writers
+from diffprobe.callbacks.recording import Recorded
 from diffprobe.evaluation.export import export_features
 from diffprobe.evaluation.options import SweepOptions
 from diffprobe.evaluation.setting import Setting
@@ -58,7 +59,7 @@ class Curves(Recorded):
             if isinstance(peer, Curves) and peer._key() == self._key()
             for metric in peer.options.metrics
         ]
-        setting.options = replace(self.options, metrics=metrics)
+        setting.options = replace(setting.options, metrics=metrics)
         table, comparison = self.record(trainer, setting)
         if not len(table):
             return

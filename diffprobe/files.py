@@ -1,6 +1,5 @@
 """Files that survive a kill: atomic writes, folder locks and content digests."""
 
-import glob
 import hashlib
 import json
 import os
@@ -39,9 +38,9 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         raise RunError(f"cannot write {path}: {cause}") from error
 
 
-def remove_partial(folder: Path, name: str | None = None) -> None:
-    """Delete what killed writers left under `folder`. The caller holds the lock on it, or on `name`."""
-    for leftover in folder.rglob(f".{glob.escape(name) if name else '*'}.*.partial"):
+def remove_partial(folder: Path, name: str = "*") -> None:
+    """Delete what killed writers left in `folder`. The caller holds the lock on it, or on `name`."""
+    for leftover in folder.glob(f".{name}.*.partial"):
         leftover.unlink(missing_ok=True)
 
 
@@ -63,7 +62,8 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"another process is working in {folder}; wait, or choose another folder") from None
     with held:
-        remove_partial(folder)
+        for part in ("", "checkpoints", "features"):  # other subfolders may belong to other processes
+            remove_partial(folder / part)
         yield
 
 

@@ -71,7 +71,8 @@ class DenoisingModule(LightningModule, ABC):
         self.preconditioning = named_preconditioning(*self.schedule)
         chosen = self.per_level or sigmas is not None or timesteps is not None
         self.sigmas = self.preconditioning.levels.grid(sigmas, timesteps) if chosen else []
-        self.optimizer_name, self.lr, self.weight_decay = optimizer, lr, weight_decay
+        decay = 0.01 * (optimizer == "adamw") if weight_decay is None else weight_decay
+        self.adam: dict[str, Any] = {"lr": lr, "weight_decay": decay, "decoupled_weight_decay": optimizer == "adamw"}
         self.warmup_samples, self.ema_half_life, self.ema_rampup = warmup_samples, ema_half_life, ema_rampup
         self.name = name or ("dae" if self.per_level else "diffusion")
         self.held_out_loss = MeanMetric(nan_strategy=float("nan"))  # "disable" would ignore the weights
@@ -121,9 +122,7 @@ class DenoisingModule(LightningModule, ABC):
         return self.loss(self.network, clean, self.draw(len(clean), clean.device), torch.randn_like(clean))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        kind = torch.optim.AdamW if self.optimizer_name == "adamw" else torch.optim.Adam
-        decay = 0.01 * (kind is torch.optim.AdamW) if self.weight_decay is None else self.weight_decay
-        optimizer = kind(self.network.parameters(), self.lr, weight_decay=decay, fused=True)
+        optimizer = torch.optim.Adam(self.network.parameters(), fused=True, **self.adam)
         if self.device.type == "cpu":  # this check looks for a GPU driver on every step
             optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]
         return optimizer
@@ -131,7 +130,7 @@ class DenoisingModule(LightningModule, ABC):
     def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
         seen = self.trainer.global_step * self.batch_size
         if self.warmup_samples:
-            optimizer.param_groups[0]["lr"] = self.lr * min(1, (seen + self.batch_size) / self.warmup_samples)
+            optimizer.param_groups[0]["lr"] = self.adam["lr"] * min(1, (seen + self.batch_size) / self.warmup_samples)
         optimizer.step(closure=optimizer_closure)
         if self.ema_half_life:
             half_life = max(min(self.ema_half_life, self.ema_rampup * seen), 1e-8)
@@ -193,6 +192,8 @@ class DenoisingModule(LightningModule, ABC):
         if self.trainer.state.fn == "fit":
             if stored["training_data"] != self.data.seen.fingerprint:
                 raise InputError("the training data have changed since the checkpoint; train in a new folder")
+            for state in checkpoint.get("optimizer_states", ()):  # the config's settings hold, not the file's
+                state["param_groups"][0].update(self.adam)
             align_progress(checkpoint, stored["steps_per_epoch"], self.trainer.accumulate_grad_batches)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import torch
 from lightning.pytorch import Callback
@@ -33,5 +34,5 @@ class Killer(Callback):
     def on_before_backward(self, trainer, module, loss):
         if self.moment == "epoch" and trainer.global_step == 6:
             self.fire()
-        with open(f"draws{trainer.global_rank}.txt", "a") as file:  # noqa: PTH123
+        with Path(f"draws{trainer.global_rank}.txt").open("a") as file:
             print(float(torch.rand(1)), file=file)

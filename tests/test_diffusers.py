@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import diffusers
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -57,8 +58,6 @@ def test_posterior_is_the_schedulers(prediction, betas):
 
 @torch.no_grad()
 def test_exported_features_are_those_of_a_hook():
-    import numpy as np
-
     network, scheduler, arrays, seen = unet(96), diffusers.DDPMScheduler(), toy_arrays(), []
     diffusers.DDPMPipeline(network, scheduler).save_pretrained("model")
     diffprobe.sweep("model", arrays, "out", timesteps=[100], export=True, metrics=[], precision=32)

@@ -79,6 +79,18 @@ def test_a_folder_takes_one_config_one_process_and_one_data_set(cli):
     assert "data have changed" in fit(cli, fails=True)
 
 
+def test_a_new_run_from_a_checkpoint_keeps_its_own_settings(cli):
+    write_config(changes={"probe": None, "csnr": None})
+    fit(cli, "--trainer.max_steps=2")
+    start = "--ckpt_path=run/checkpoints/last.ckpt"
+    fit(cli, start, "--trainer.max_steps=3", "--model.lr=1e-5", out="tuned")
+    steps = [
+        (weights("tuned")[name] - value).abs().max() for name, value in weights("run").items() if "ema" not in name
+    ]
+    assert 0 < max(steps) < 3e-5
+    assert "preconditioning was 'edm'" in fit(cli, start, "--model.preconditioning=vp", out="other", fails=True)
+
+
 def test_ema_and_warm_up_follow_their_definitions(cli):
     write_config(changes={"probe": None, "csnr": None, "model.init_args.warmup_samples": 1600})
     fit(cli, "--trainer.max_steps=9")

@@ -101,12 +101,20 @@ def add_devices(parser: Parser) -> None:
     parser.add_argument("--accelerator", default="auto", help="auto, cpu or cuda")
 
 
+def torchrun_layout() -> tuple[int, int]:
+    """Processes on each node, and nodes: one and one, unless torchrun started this process."""
+    if "LOCAL_WORLD_SIZE" not in os.environ:
+        return 1, 1
+    devices = int(os.environ["LOCAL_WORLD_SIZE"])
+    return devices, int(os.environ["WORLD_SIZE"]) // devices
+
+
 def launch(config: Any) -> Ranks:
     """Starts or joins the other processes. A single one does not wait for Lightning to be imported."""
     require_choice("accelerator", config.accelerator, ("auto", "cpu", "cuda"))
     require_positive(devices=config.devices, num_nodes=config.num_nodes)
-    devices = config.devices or int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    nodes = config.num_nodes or max(1, int(os.environ.get("WORLD_SIZE", 1)) // devices)
+    devices, nodes = torchrun_layout()
+    devices, nodes = config.devices or devices, config.num_nodes or nodes
     cuda = config.accelerator == "cuda" or (config.accelerator == "auto" and torch.cuda.is_available())
     if cuda and devices > torch.cuda.device_count():
         raise InputError(f"{devices} GPUs were asked for, and there are {torch.cuda.device_count()}")

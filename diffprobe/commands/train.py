@@ -1,7 +1,6 @@
 """diffprobe fit, validate, test and predict: LightningCLI with safe defaults."""
 
 import logging
-import os
 import warnings
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,7 +15,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from diffprobe import callbacks, datamodules
 from diffprobe.callbacks.evaluation import results_folder
 from diffprobe.callbacks.predictions import PredictionWriter
-from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded, import_from_working_folder
+from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded, import_from_working_folder, torchrun_layout
 from diffprobe.commands.run_folder import RunFolder, resumes
 from diffprobe.configs import read_config
 from diffprobe.datamodules import DataModule
@@ -62,7 +61,7 @@ class TrainingCLI(LightningCLI):
 
     def __init__(self, command: str, arguments: list[str]) -> None:
         self.command = command
-        devices = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        devices, nodes = torchrun_layout()
         super().__init__(
             DenoisingModule,
             DataModule,
@@ -73,9 +72,7 @@ class TrainingCLI(LightningCLI):
             trainer_defaults={
                 "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
                 "devices": devices,
-                "num_nodes": max(1, int(os.environ.get("WORLD_SIZE", 1)) // devices)
-                if "GROUP_RANK" in os.environ
-                else 1,
+                "num_nodes": nodes,
                 "enable_model_summary": False,
                 "use_distributed_sampler": False,
             },
@@ -95,29 +92,32 @@ class TrainingCLI(LightningCLI):
             parser.add_argument(f"--{key}", type=kind | None, help=f"The {kind.__name__} callback; null for none.")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        config, given = self.config_init, self.config_init.trainer
-        self.plain = yaml.safe_load(self.parser.dump(self.config, skip_none=False, format="yaml"))
+        given = self.config_init.trainer
         self.folder = Path(given.default_root_dir or Path("runs", self.model.name)).expanduser()
-        if self.command == "fit" and not given.fast_dev_run:
-            self.resuming = resumes(self.folder, self.plain)
-        else:
-            self.resuming = False
-        own: list[Callback] = [RunFolder(self.plain)] * (self.command == "fit" and not given.fast_dev_run)
-        own += [PredictionWriter()] * (self.command == "predict")
-        own += [config[key] for key in EVALUATORS if config.get(key) and not given.fast_dev_run]
-        if given.enable_checkpointing is not False and not given.fast_dev_run:
-            own.append(config.checkpoint)
-        extra = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks] * bool(given.callbacks)
-        own.insert(0, callbacks.TrainingProgress(given.enable_progress_bar is not False))
-        settings: dict[str, Any] = (
-            dict(given) | self._budget() | {"default_root_dir": self.folder, "callbacks": own + extra}
-        )
-        settings |= {"enable_progress_bar": True, "precision": given.precision or self._precision()}
+        self.resuming = False
+        settings: dict[str, Any] = dict(given) | self._budget()
+        settings.update(default_root_dir=self.folder, precision=given.precision or self._precision())
+        settings.update(callbacks=self._callbacks(), enable_progress_bar=True)  # the bar also logs the loss
         if given.logger in (None, True):
             settings["logger"] = TensorBoardLogger(self.folder, name="", version="", default_hp_metric=False)
         if given.benchmark is None and not given.deterministic:
             settings["benchmark"] = True
         return Trainer(**settings)
+
+    def _callbacks(self) -> list[Callback]:
+        config, given = self.config_init, self.config_init.trainer
+        chosen: list[Callback] = [callbacks.TrainingProgress(given.enable_progress_bar is not False)]
+        if self.command == "predict":
+            chosen.append(PredictionWriter())
+        if not given.fast_dev_run:
+            if self.command == "fit":
+                plain = yaml.safe_load(self.parser.dump(self.config, skip_none=False, format="yaml"))
+                self.resuming = resumes(self.folder, plain)
+                chosen.append(RunFolder(plain))
+            chosen += [config[key] for key in EVALUATORS if config.get(key)]
+            if given.enable_checkpointing is not False:
+                chosen.append(config.checkpoint)
+        return chosen + ([given.callbacks] if isinstance(given.callbacks, Callback) else given.callbacks or [])
 
     def _budget(self) -> dict[str, int]:
         """Of several budgets, the first one reached ends the run."""

@@ -1,6 +1,6 @@
 """The samples, labels and constants that all cells of a sweep share."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -106,4 +106,4 @@ class Setting:
                 return torch.zeros(size, 5)
             return class_basis(self.extractor.encoded(member, slice(2**28 // size)).flatten(1)).cpu()
 
-        return torch.stack(self.ranks.share([lambda member=member: basis(member) for member in members]))  # type: ignore[misc]
+        return torch.stack(self.ranks.share([partial(basis, member) for member in members]))

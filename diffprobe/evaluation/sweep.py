@@ -62,7 +62,7 @@ class Sweep:
                 Cell(name, sigma, kind, layer) for sigma in self.sigmas for kind in inputs for layer in layers
             ]
         for cell in self.cells:
-            self._sources(cell)
+            self._sources(cell)  # checks the reference level
         self.copies: Copies | None = None
         if GENERALIZATION in options.metrics:
             schedule(denoiser.levels, "heun")
@@ -103,9 +103,7 @@ class Sweep:
         """Yields the rows of one level at a time, leaving out the cells that are `done`."""
         setting = self.setting
         pending = [cell for cell in self.cells if not done(self.labels(cell))]
-        ensembles = [cell for cell in self.cells if cell.metric == ENSEMBLE] * any(
-            c.metric == ENSEMBLE for c in pending
-        )
+        ensembles = [cell for cell in self.cells if cell.metric == ENSEMBLE]  # never done: they depend on the grid
         members = {cell._replace(metric="probe_accuracy"): None for cell in ensembles}
         levels: dict[float | None, list[Cell]] = defaultdict(list)
         passes: dict[Source, dict[str, None]] = defaultdict(dict)
@@ -128,9 +126,8 @@ class Sweep:
                         arrays[source] = setting.extractor.extract(split, *source[1:], list(passes[source]))
                 if any(cell.metric == "csnr" for cell in cells):
                     _ = setting.bases  # all ranks build these together, so not inside one rank's job
-                scores = dict(
-                    zip(cells, setting.ranks.share([partial(self._score, c, arrays) for c in cells]), strict=True)
-                )
+                jobs = [partial(self._score, cell, arrays) for cell in cells]
+                scores = dict(zip(cells, setting.ranks.share(jobs), strict=True))
                 votes |= {cell: score.votes for cell, score in scores.items() if cell in members}
                 later = {source for rest in levels.values() for cell in rest for source in self._sources(cell)}
                 arrays = {source: arrays[source] for source in arrays.keys() & later}
