@@ -93,7 +93,7 @@ def sweeps(switches: list[str], images: int, **_: Any) -> Iterator[Line]:
 
 
 def probes(levels: int, **_: Any) -> Iterator[Line]:
-    for size, width, classes in ((50000, 256, 10), (50000, 512, 100)):
+    for size, width, classes in ((50000, 512, 10), (50000, 256, 100)):
         ours, peer = (
             case("probes", ours=side, size=size, width=width, classes=classes, levels=levels) for side in (True, False)
         )

@@ -84,9 +84,8 @@ def test_a_new_run_from_a_checkpoint_keeps_its_own_settings(cli):
     fit(cli, "--trainer.max_steps=2")
     start = "--ckpt_path=run/checkpoints/last.ckpt"
     fit(cli, start, "--trainer.max_steps=3", "--model.lr=1e-5", out="tuned")
-    steps = [
-        (weights("tuned")[name] - value).abs().max() for name, value in weights("run").items() if "ema" not in name
-    ]
+    before, after = weights("run"), weights("tuned")
+    steps = [(after[name] - before[name]).abs().max() for name in before if name.startswith("network")]
     assert 0 < max(steps) < 3e-5
     assert "preconditioning was 'edm'" in fit(cli, start, "--model.preconditioning=vp", out="other", fails=True)
 
