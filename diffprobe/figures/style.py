@@ -130,7 +130,8 @@ def tested_on(table: pd.DataFrame) -> str:
     """The end of a caption."""
     counts = table.loc[~table["metric"].isin(["icr", "generalization_score"]), "n"].dropna().unique()
     tested = f"{' or '.join(f'{int(count):,}' for count in sorted(counts))} test samples. " * bool(len(counts))
-    return f"{tested}Bands are 95% intervals; a star marks the best level."
+    peak = ", or the peak of CSNR" * bool((table["metric"] == "csnr").any())
+    return f"{tested}Bands are 95% intervals. A star marks the level chosen on training data{peak}."
 
 
 def compare(ax: Axes, rows: pd.DataFrame, metric: str, title: str = "") -> None:
