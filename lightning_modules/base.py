@@ -127,6 +127,13 @@ class DenoisingModule(LightningModule, ABC):
             optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]
         return optimizer
 
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch if device.type == "cpu" else tuple(part.to(device, non_blocking=True) for part in batch)
+
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:
+        for weight in optimizer.param_groups[0]["params"]:  # `zero_grad` without its profiler and compiler hooks
+            weight.grad = None
+
     def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
         seen = self.trainer.global_step * self.batch_size
         if self.warmup_samples:

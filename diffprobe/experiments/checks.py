@@ -31,8 +31,8 @@ def chosen(rows: pd.DataFrame) -> pd.DataFrame:
 
 def has_shape(rows: pd.DataFrame, shape: str = "unimodal") -> Finding:
     curve, values = curve_of(rows), rows["value"].to_numpy()
-    peak = f"{values[curve.peak]:#.4g} at sigma {rows['sigma'].iloc[curve.peak]:.3g}"
-    evidence = f"{curve.shape}: from {values[0]:#.4g} over {peak} to {values[-1]:#.4g}"
+    peak = f"{values[curve.peak]:.4g} at sigma {rows['sigma'].iloc[curve.peak]:.3g}"
+    evidence = f"{curve.shape}: starts at {values[0]:.4g}, highest {peak}, ends at {values[-1]:.4g}"
     return Finding(_verdict(curve.shape == shape, curve.shape not in (shape, "inconclusive")), evidence)
 
 

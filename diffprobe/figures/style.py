@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -84,8 +85,9 @@ def finish(ax: Axes, metric: str, title: str = "", legend: bool = True) -> None:
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     low, high = ax.get_xlim()
     ax.xaxis.set_minor_formatter(NullFormatter() if high > 20 * low else FuncFormatter(_some_ticks))
-    if metric == "csnr" and ax.dataLim.y1 > 20 * ax.dataLim.y0 > 0:
-        ax.set_yscale("log")
+    values = [value for line in ax.lines for value in np.asarray(line.get_ydata())]
+    if metric == "csnr" and max(values) > 100 * min(values) > 0:
+        ax.set(yscale="log", ylim=(min(values) / 1.5, max(values) * 1.5))
         ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set_title(plain(title), fontsize=10, loc="left")
@@ -117,7 +119,10 @@ def curve(
         marker="o" * sampled,
         markersize=3 if len(rows) > 1 else 7,
     )
-    ax.fill_between(along, rows["ci_low"], rows["ci_high"], color=shade, alpha=0.14, linewidth=0)
+    ceiling = 1 if "accuracy" in rows["metric"].iloc[0] else None  # an interval over seeds may pass what is possible
+    ax.fill_between(
+        along, rows["ci_low"].clip(lower=0), rows["ci_high"].clip(upper=ceiling), color=shade, alpha=0.14, linewidth=0
+    )
     if mark and sampled and len(rows) > 1:
         best = best_row(rows)
         if best is None:

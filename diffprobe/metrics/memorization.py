@@ -27,11 +27,11 @@ def nearest(queries: Tensor, chunks: Iterable[Tensor], count: int, mirrored: boo
                 fresh.append(row)
         if fresh:
             ids = torch.tensor(fresh, device=flat.device)
-            samples = chunk.to(flat.device)[ids]
+            samples = (chunk if len(fresh) == len(chunk) else chunk[fresh]).to(flat.device)
             products = inner_products(flat, samples.flatten(1))
             if mirrored:
                 torch.maximum(products, inner_products(flat, samples.flip(-1).flatten(1)), out=products)
-            squared = products.mul_(-2).add_(samples.flatten(1).square().sum(1))
+            squared = torch.sub(samples.flatten(1).norm(dim=1).square(), products, alpha=2, out=products)
             near, where = squared.topk(min(count, len(ids)), largest=False)
             best, rows = torch.cat([best, near], 1), torch.cat([rows, start + ids[where]], 1)
             best, order = best.topk(min(count, best.shape[1]), largest=False)
