@@ -59,7 +59,12 @@ def test_two_ranks_measure_what_one_does(cli):
     pd.testing.assert_frame_equal(results("one"), results("two"))
     assert np.array_equal(np.load("one/samples.npz")["samples"], np.load("two/samples.npz")["samples"])
 
-    test = ["test", "--config=config.yaml", "--data.batch_size=4"]  # one rank's last batch is empty
+    test = [
+        "test",
+        "--config=config.yaml",
+        "--data.batch_size=4",
+        "--trainer.precision=32",
+    ]  # one rank's last batch is empty
     losses = [
         text.split("test_loss")[1].split()[1] for text in (cli(*test), finish(start(*test, "--trainer.devices=2")))
     ]

@@ -22,6 +22,7 @@ div, pre { overflow-x: auto } pre { background: #f6f6f6; padding: 1rem; font-siz
 table { border-collapse: collapse; margin: 1rem 0; font-size: 13px } summary { cursor: pointer; color: #0072B2 }
 th, td { text-align: left; padding: .25rem .7rem; border-bottom: 1px solid #e4e4e4 }
 """
+_PICTURES = {"samples.png": "Samples", "nearest_training_images.png": "Samples above their nearest training images"}
 _SUMMARY = [
     "model",
     "dataset",
@@ -64,8 +65,9 @@ def _section(folder: Path) -> str:
     else:
         figures = sweep_figures(latest(table)) | ({"history": history(table)} if table["step"].nunique() > 1 else {})
         parts = [*(_image(figure, name) for name, figure in figures.items()), summary]
-        pictures = (folder / name for name in ("samples.png", "nearest_training_images.png"))
-        parts += [_image(path, path.stem) for path in pictures if path.exists()]
+        for name, text in _PICTURES.items():
+            if (folder / name).exists():
+                parts.append(f"<p>{text}</p>{_image(folder / name, text)}")
     parts.append(_folded("Protocol", f"<pre>{escape(json.dumps(manifest, indent=2, ensure_ascii=False))}</pre>"))
     if (folder / "config.yaml").exists():
         parts.append(_folded("Config", f"<pre>{escape((folder / 'config.yaml').read_text('utf-8'))}</pre>"))
