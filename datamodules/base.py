@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningDataModule
 
 from diffprobe.datamodules.batches import EvaluationBatches, TrainingBatches
@@ -58,6 +59,9 @@ class DataModule(LightningDataModule):
     @cached_property
     def splits(self) -> DataSplits:
         return self.spec.open() if self.spec.kind else self.spec.arrange(self.read())
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch if device.type == "cpu" else tuple(part.to(device, non_blocking=True) for part in batch)
 
     def train_dataloader(self) -> TrainingBatches:
         trainer, data = self.trainer, self.splits

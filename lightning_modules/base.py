@@ -127,9 +127,6 @@ class DenoisingModule(LightningModule, ABC):
             optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]
         return optimizer
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch if device.type == "cpu" else tuple(part.to(device, non_blocking=True) for part in batch)
-
     def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:
         for weight in optimizer.param_groups[0]["params"]:  # `zero_grad` without its profiler and compiler hooks
             weight.grad = None
