@@ -23,7 +23,7 @@ YES, NO, UNSURE = "reproduced", "not reproduced", "inconclusive"
 
 
 def curve(accuracies, count=3000, seed=0):
-    estimates = [proportion(torch.rand(count) < share) if count else exact(share) for share in accuracies]
+    estimates = [proportion(torch.randperm(count) < share * count) if count else exact(share) for share in accuracies]
     labels = {"metric": "probe_accuracy", "seed": seed}
     return as_table(labels | {"sigma": 1.0 + i} | score_columns(e, e, None) for i, e in enumerate(estimates))
 
