@@ -29,8 +29,9 @@ def scalars(table: pd.DataFrame) -> tuple[dict[str, float], dict[str, float]]:
         if rows["sigma"].isna().all():
             monitored[name] = rows["value"].iloc[0]
             continue
+        several = rows["layer"].nunique() > 1
         for row in rows.itertuples():
-            shown[f"{name}/{f'{row.layer}/' * (rows['layer'].nunique() > 1)}sigma={row.sigma:.4g}"] = row.value
+            shown[f"{name}/{f'{row.layer}/' * several}sigma={row.sigma:.4g}"] = row.value
         best, rows = best_row(rows), best_layer(rows)
         curve = curve_of(rows, held_out=best is not None)
         low, peak, high = rows["sigma"].iloc[[curve.first, curve.peak, curve.last]]

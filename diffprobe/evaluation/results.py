@@ -109,7 +109,8 @@ class Results:
                 stored = dict(zip(file["keys"].tolist(), file["replicates"], strict=True))
         unknown = np.full(REPLICATES, np.nan, np.float32)
         for row in table.to_dict("records"):
-            self.rows[_key(row)] = row | {"replicates": stored.get(_key(row), unknown)}
+            key = _key(row)
+            self.rows[key] = row | {"replicates": stored.get(key, unknown)}
 
     def has(self, labels: Row) -> bool:
         return _key(labels) in self.rows
