@@ -1,10 +1,11 @@
 """Checkpoints that a kill, a full disk or a diverging loss cannot take away."""
 
+import math
 import signal
 import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
@@ -12,19 +13,14 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
+from diffprobe.callbacks.trainer_state import ends_step, ends_training
 from diffprobe.denoisers.checkpoint import LAST, read_checkpoint
-from diffprobe.errors import InputError, RunError, require_positive
+from diffprobe.errors import InputError, RunError, checks_keywords, require_positive
 from diffprobe.files import atomic
+from diffprobe.workarounds.lightning_internals import take_over_sigterm
 
-
-def ends_step(trainer: Trainer, batch_idx: int) -> bool:
-    """Whether the optimiser stepped on this batch."""
-    return (batch_idx + 1) % trainer.accumulate_grad_batches == 0 or trainer.is_last_batch
-
-
-def ends_training(trainer: Trainer) -> bool:
-    last_epoch = trainer.current_epoch + 1 == trainer.max_epochs
-    return trainer.global_step == trainer.max_steps or (last_epoch and trainer.is_last_batch)
+_LOSSES_READ_AT_ONCE = 20  # reading a loss waits for the device, so it is not done on every step
+_LARGEST_SHARE_OF_TIME = 0.02
 
 
 class AtomicIO(TorchCheckpointIO):
@@ -38,6 +34,21 @@ class AtomicIO(TorchCheckpointIO):
         return read_checkpoint(Path(path))
 
 
+class _Alarms(NamedTuple):
+    """What one rank has seen, and all must act on. `signal` is 0 if none has come."""
+
+    overdue: int
+    diverged: int
+    signal: int
+
+    def of_all_ranks(self, trainer: Trainer) -> "_Alarms":
+        if trainer.world_size == 1:
+            return self
+        shared = torch.tensor(self, dtype=torch.int32, device=trainer.strategy.root_device)
+        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
+        return _Alarms(*shared.tolist())
+
+
 class SafeCheckpoint(Checkpoint):
     """Keeps checkpoints/last.ckpt current, saves on SIGTERM or Ctrl-C, and stops on a non-finite loss.
 
@@ -47,19 +58,25 @@ class SafeCheckpoint(Checkpoint):
         keep_every_n_steps: Also keep checkpoints/step=N.ckpt for these steps.
     """
 
+    @checks_keywords
     def __init__(
         self, every_n_seconds: float = 10, every_n_steps: int | None = None, keep_every_n_steps: int | None = None
     ) -> None:
         require_positive(every_n_seconds=every_n_seconds, every_n_steps=every_n_steps)
         require_positive(keep_every_n_steps=keep_every_n_steps)
-        self.seconds, self.steps, self.keep = every_n_seconds, every_n_steps, keep_every_n_steps
-        self.signal, self.saved_step, self.due = 0, 0, float("inf")
-        self.losses: list[Tensor] = []
-        self.handlers: dict[int, Any] = {}
-        self.training = self.stopped_early = False
+        self.every_n_seconds = every_n_seconds
+        self.every_n_steps = every_n_steps
+        self.keep_every_n_steps = keep_every_n_steps
+        self._is_training = False
+        self._stopped_early = False
+        self._saved_step = 0
+        self._next_save_time = math.inf
+        self._signal = 0
+        self._earlier_handlers: dict[int, Any] = {}
+        self._unread_losses: list[Tensor] = []
 
     def state_dict(self) -> dict[str, Any]:
-        return {"stopped_early": self.stopped_early}
+        return {"stopped_early": self._stopped_early}
 
     @classmethod
     def ended_early(cls, checkpoint: dict[str, Any]) -> bool:
@@ -73,66 +90,79 @@ class SafeCheckpoint(Checkpoint):
         last = Path(trainer.default_root_dir) / LAST
         if trainer.strategy.broadcast(trainer.global_step == 0 and last.exists()):
             raise InputError(f"{last} would be overwritten; resume with ckpt_path, or choose another default_root_dir")
-        self.training, self.saved_step, self.due = True, trainer.global_step, time.monotonic() + self.seconds
-        self.signal = signal.SIGTERM if trainer.received_sigterm else 0
-        trainer._signal_connector.received_sigterm = False
+        self._is_training = True
+        self._saved_step = trainer.global_step
+        self._next_save_time = time.monotonic() + self.every_n_seconds
+        self._signal = signal.SIGTERM if take_over_sigterm(trainer) else 0
         if threading.current_thread() is threading.main_thread():
-            self.handlers = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
+            for number in (signal.SIGTERM, signal.SIGINT):
+                self._earlier_handlers[number] = signal.signal(number, self._note_signal)
 
-    def _note(self, number: int, frame: Any) -> None:
-        if self.signal == number == signal.SIGINT:  # a second Ctrl-C does not wait for the step
+    def _note_signal(self, number: int, frame: Any) -> None:
+        if self._signal == number == signal.SIGINT:  # a second Ctrl-C does not wait for the step
             raise KeyboardInterrupt
-        self.signal = number
+        self._signal = number
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if "loss" in (outputs or {}):
-            self.losses.append(outputs["loss"])
+        if outputs and "loss" in outputs:
+            self._unread_losses.append(outputs["loss"])
         if ends_step(trainer, batch_idx):
-            self.poll(trainer, every=20)  # reading a loss waits for the device, so not on every step
-
-    def poll(self, trainer: Trainer, save: bool = False, every: int = 1) -> None:
-        """Between two steps, all ranks agree on whether to save and whether to stop."""
-        if not self.training:
-            return
-        step = trainer.global_step
-        keep = bool(self.keep and step % self.keep == 0)
-        save = save or keep or bool(self.steps and step % self.steps == 0) or ends_training(trainer)
-        late, finite = time.monotonic() > self.due, True
-        if save or late or self.signal or len(self.losses) >= every:
-            finite = not self.losses or bool(torch.stack(self.losses).isfinite().all())
-            self.losses.clear()
-        flags = [late, not finite, self.signal]
-        if trainer.world_size > 1:
-            shared = torch.tensor(flags, dtype=torch.int32, device=trainer.strategy.root_device)
-            torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
-            flags = shared.tolist()
-        late, diverged, received = flags  # type: ignore[assignment]
-        saving = (save or late or received) and step > self.saved_step
-        weights = trainer.lightning_module.parameters() if saving else ()
-        if diverged or not all(weight.isfinite().all() for weight in weights):
-            kept = f"the checkpoint of step {self.saved_step} is kept" if self.saved_step else "nothing was saved"
-            raise RunError(f"the loss or the weights are not finite by step {step}; {kept}. Try a lower lr")
-        if saving:
-            self._save(trainer, keep)
-        if received:
-            if trainer.is_global_zero:
-                print(f"\nStopped at step {step} and saved. The same command resumes the run.")
-            raise SystemExit(128 + received)
-
-    def _save(self, trainer: Trainer, keep: bool = False) -> None:
-        start, last = time.monotonic(), Path(trainer.default_root_dir) / LAST
-        for path in [last.with_name(f"step={trainer.global_step}.ckpt")] * keep + [last]:
-            trainer.save_checkpoint(path, weights_only=False)
-        now = time.monotonic()
-        self.saved_step, self.due = trainer.global_step, now + max(self.seconds, 50 * (now - start))
+            self.poll(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.poll(trainer, save=True)
-        self.training = False
+        self.poll(trainer, must_save=True)
+        self._is_training = False
         if any(getattr(callback, "stopping_reason_message", None) for callback in trainer.early_stopping_callbacks):
-            self.stopped_early = True
+            self._stopped_early = True
             self._save(trainer)
-        for number, handler in self.handlers.items():
+        for number, handler in self._earlier_handlers.items():
             signal.signal(number, handler)
+
+    def poll(self, trainer: Trainer, must_save: bool = False) -> None:
+        """Between two steps, all ranks agree on whether to save and whether to stop."""
+        if not self._is_training:
+            return
+        step = trainer.global_step
+        is_scheduled = _falls_on(step, self.every_n_steps) or _falls_on(step, self.keep_every_n_steps)
+        must_save = must_save or is_scheduled or ends_training(trainer)
+        alarms = self._own_alarms(must_save).of_all_ranks(trainer)
+        saves = bool(must_save or alarms.overdue or alarms.signal) and step > self._saved_step
+        if alarms.diverged or (saves and not _has_finite_weights(trainer.lightning_module)):
+            kept = f"the checkpoint of step {self._saved_step} is kept" if self._saved_step else "nothing was saved"
+            raise RunError(f"the loss or the weights are not finite by step {step}; {kept}. Try a lower lr")
+        if saves:
+            self._save(trainer)
+        if alarms.signal:
+            if trainer.is_global_zero:
+                print(f"\nStopped at step {step} and saved. The same command resumes the run.")
+            raise SystemExit(128 + alarms.signal)
+
+    def _own_alarms(self, must_save: bool) -> _Alarms:
+        overdue = time.monotonic() > self._next_save_time
+        diverged = False
+        could_save = must_save or overdue or self._signal
+        if self._unread_losses and (could_save or len(self._unread_losses) >= _LOSSES_READ_AT_ONCE):
+            diverged = not torch.stack(self._unread_losses).isfinite().all()
+            self._unread_losses.clear()
+        return _Alarms(overdue, diverged, self._signal)
+
+    def _save(self, trainer: Trainer) -> None:
+        start = time.monotonic()
+        step = trainer.global_step
+        last = Path(trainer.default_root_dir) / LAST
+        if _falls_on(step, self.keep_every_n_steps):
+            trainer.save_checkpoint(last.with_name(f"step={step}.ckpt"), weights_only=False)
+        trainer.save_checkpoint(last, weights_only=False)
+        end = time.monotonic()
+        self._saved_step = step
+        self._next_save_time = end + max(self.every_n_seconds, (end - start) / _LARGEST_SHARE_OF_TIME)
+
+
+def _falls_on(step: int, period: int | None) -> bool:
+    return period is not None and step % period == 0
+
+
+def _has_finite_weights(module: LightningModule) -> bool:
+    return all(weight.isfinite().all() for weight in module.parameters())

@@ -1,127 +1,145 @@
-"""When the evaluating callbacks run, and on what."""
+"""What one `fit`, `validate` or `test` evaluates, and the table that it goes into."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch import Trainer
 from lightning.pytorch.utilities.seed import isolate_rng
 
-from diffprobe.callbacks.checkpointing import SafeCheckpoint, ends_step, ends_training
-from diffprobe.datasets import open_data
-from diffprobe.denoisers import Denoiser
-from diffprobe.errors import InputError, require_positive
-from diffprobe.evaluation.baselines import Comparison
-from diffprobe.evaluation.data import DataSplits
-from diffprobe.evaluation.options import SweepOptions
-from diffprobe.evaluation.ranks import Ranks
-from diffprobe.evaluation.setting import Setting
+from diffprobe.callbacks.checkpointing import SafeCheckpoint
+from diffprobe.callbacks.monitors import ScalarNames, Scalars, scalars
+from diffprobe.callbacks.run_sweeps import RunSweeps
+from diffprobe.callbacks.showing import show_curves, show_images
+from diffprobe.callbacks.tasks import SamplesTask, SweepTask, Task
+from diffprobe.callbacks.trainer_state import is_fitting, ranks_of, results_folder
+from diffprobe.encoders import Encoder
+from diffprobe.errors import InputError
 from diffprobe.randomness import run_seed
+from diffprobe.results.manifest import write_manifest
+from diffprobe.results.store import Results
+from diffprobe.results.table import Row, as_table
+from diffprobe.runtime.conditions import conditions_for
+from diffprobe.runtime.extraction import Extractor
+from diffprobe.runtime.generation import generate, sampling_levels
+from diffprobe.sweeps.export import export_features
+from diffprobe.sweeps.sweep import Sweep
 
 
-def ranks_of(trainer: Trainer) -> Ranks:
-    def pause() -> None:
-        for callback in trainer.checkpoint_callbacks:
-            if isinstance(callback, SafeCheckpoint):
-                callback.poll(trainer)
+class Evaluation:
+    """It raises, when it is made, for whatever would fail at the first evaluation. All methods are collective.
 
-    return Ranks(trainer.strategy.root_device, trainer.global_rank, trainer.world_size, pause)
-
-
-def writers(trainer: Trainer) -> list[Any]:
-    """TensorBoard's writers, on the rank that writes."""
-    return [log.experiment for log in trainer.loggers if isinstance(log, TensorBoardLogger) and trainer.is_global_zero]
-
-
-def results_folder(trainer: Trainer) -> Path:
-    stage = trainer.state.fn
-    return Path(trainer.default_root_dir, "" if stage is None or stage == "fit" else stage.value)
-
-
-def _capped(options: SweepOptions, data: DataSplits) -> SweepOptions:
-    """A callback's sample counts only bound its cost, so one config serves smaller data too."""
-    sizes = {"probe_size": len(data.train), "test_size": len(data.test)}
-    beyond: dict[str, Any] = {name: None for name, size in sizes.items() if (getattr(options, name) or 0) > size}
-    return replace(options, **beyond)
-
-
-class Periodic(Callback):
-    """Calls `evaluate` on a schedule, at the end of training, and in `validate` and `test`.
-
-    It sees a snapshot of the module's `denoiser`, and leaves the random number generators as they were.
+    Attributes:
+        model_name: The `model` column of the run's own rows.
+        results: The table. A `fit` continues the one in its folder.
+        names: What each series is called among the scalars.
     """
 
-    def __init__(self, every_n_epochs: int, every_n_steps: int | None, data: Any, options: SweepOptions) -> None:
-        require_positive(every_n_epochs=every_n_epochs, every_n_steps=every_n_steps)
-        self.every_n_epochs, self.every_n_steps = every_n_epochs, every_n_steps
-        self.data, self.options = data, options
-        self.evaluated_step: int | None = None
-        self.splits: DataSplits | None = None
-        self.training = False
+    def __init__(self, trainer: Trainer, tasks: Sequence[Task]) -> None:
+        self.trainer = trainer
+        self.folder = results_folder(trainer)
+        self.ranks = replace(ranks_of(trainer), pause=self._allow_checkpoint)
+        sweep_tasks = [task for task in tasks if isinstance(task, SweepTask)]
+        self._exporting_tasks = [task for task in sweep_tasks if task.options.export]
+        with self._snapshot() as model:
+            self.model_name = model.provenance.name
+            self._sweeps = RunSweeps(sweep_tasks, model, getattr(trainer, "datamodule", None))
+            checked = [self._sweeps.for_task(task, model, self.ranks) for task in sweep_tasks]
+            for task in tasks:
+                if isinstance(task, SamplesTask):
+                    self._sampler(task, model)
+        self.names = ScalarNames(checked)
+        self._settings = _described(sweep_tasks, checked)
+        self.results = self.ranks.on_writer(lambda: Results.read(self.folder)) if is_fitting(trainer) else Results()
 
-    def evaluate(self, trainer: Trainer, setting: Setting) -> None:
-        raise NotImplementedError
+    def measure(self, tasks: Sequence[SweepTask]) -> Scalars:
+        """Adds the rows of the present step that the table lacks, saves and shows them, and returns their scalars."""
+        rows: list[Row] = []
+        with self._snapshot() as model:
+            for sweep in self._sweeps.for_tasks(tasks, model, self.ranks):
+                rows += self._run(sweep)
+        if not rows:
+            return Scalars()
+        self.ranks.on_writer(self._save)
+        table = as_table(rows)
+        if table["input"].notna().any():
+            show_curves(self.trainer, self.results.table())
+        return scalars(table[table["model"] == self.model_name], self.names)
 
-    def check(self, setting: Setting) -> None:
-        """Raises before training for whatever would fail at the first evaluation."""
-        Comparison(setting)
+    def export(self, only_if_missing: bool) -> None:
+        """Writes the features of the tasks that ask for it."""
+        folder = self.folder / "features"
+        if not self._exporting_tasks or (only_if_missing and self.ranks.on_writer(folder.exists)):
+            return
+        with self._snapshot() as model:
+            first, *others = self._sweeps.for_tasks(self._exporting_tasks, model, self.ranks)
+            export_features(first.main, folder)
+            for number, sweep in enumerate(others, start=2):
+                export_features(sweep.main, self.folder / f"features-{number}")
 
-    def due(self, trainer: Trainer) -> bool:
-        per_epoch = -(-trainer.num_training_batches // trainer.accumulate_grad_batches)
-        if self.every_n_steps or trainer.num_training_batches < float("inf"):
-            return trainer.global_step % (self.every_n_steps or self.every_n_epochs * per_epoch) == 0
-        return trainer.is_last_batch and (trainer.current_epoch + 1) % self.every_n_epochs == 0
+    def draw_samples(self, task: SamplesTask, only_if_missing: bool) -> None:
+        if only_if_missing and self.ranks.on_writer((self.folder / "samples.png").exists):
+            return
+        with self._snapshot() as model:
+            samples = generate(self._sampler(task, model), task.count, task.sampler, task.steps)
+        show_images(self.trainer, "samples", samples, columns=8)
+
+    def _run(self, sweep: Sweep) -> list[Row]:
+        rows = []
+        show_progress = self.trainer.progress_bar_callback is not None
+        for progress in sweep.run(lambda row: self.results.has(row.columns), show_progress):
+            self.results.add(progress.rows)
+            rows += progress.rows
+            for name, grid in progress.pictures.items():
+                show_images(self.trainer, name, grid.flatten(0, 1), columns=grid.shape[1])
+        return rows
+
+    def _sampler(self, task: SamplesTask, model: Encoder) -> Extractor:
+        sampling_levels(model, task.sampler, task.steps)
+        if len(model.shape) != 3:
+            raise InputError("SampleGrid draws images, and these data are vectors")
+        conditions = conditions_for(model, task.condition)
+        return Extractor(model, self.ranks, model.provenance.seed or 0, conditions=conditions)
+
+    def _save(self) -> None:
+        """The rows go first, since those of an earlier format are migrated with the manifest that they came with."""
+        self.results.save(self.folder)
+        content = {"callbacks": self._settings, "training_precision": self.trainer.precision}
+        write_manifest(self.folder, content, self.ranks)
 
     @contextmanager
-    def _setting(self, trainer: Trainer, module: LightningModule) -> Iterator[Setting]:
+    def _snapshot(self) -> Iterator[Encoder]:
+        """The module's `denoiser` at the present step. The random number generators are left as they were."""
         with isolate_rng(include_cuda=False), torch.inference_mode(False), torch.no_grad():
-            denoiser = getattr(module, "denoiser", None)
-            if not isinstance(denoiser, Denoiser):
-                raise InputError(f"{type(self).__name__} needs the module to have a `denoiser`; see diffprobe.wrap")
-            denoiser, origin = copy.copy(denoiser), denoiser.provenance
-            seed = run_seed() if origin.seed is None else origin.seed
-            denoiser.provenance = replace(origin, step=trainer.global_step, seed=seed)
-            source = getattr(trainer, "datamodule", None) if self.data is None else self.data
-            self.splits = self.splits or open_data(source, denoiser)
-            yield Setting(denoiser, self.splits, _capped(self.options, self.splits), ranks_of(trainer), cache=None)
+            live = getattr(self.trainer.lightning_module, "denoiser", None)
+            if not isinstance(live, Encoder):
+                raise InputError("diffprobe's callbacks need the module to have a `denoiser`; see diffprobe.wrap")
+            model = copy.copy(live)
+            seed = run_seed() if live.provenance.seed is None else live.provenance.seed
+            model.provenance = replace(live.provenance, step=self.trainer.global_step, seed=seed)
+            yield model
 
-    def _run(self, trainer: Trainer, module: LightningModule) -> None:
-        if self.evaluated_step != trainer.global_step:
-            with self._setting(trainer, module) as setting:
-                self.evaluate(trainer, setting)
-            self.evaluated_step = trainer.global_step
+    def _allow_checkpoint(self) -> None:
+        """An evaluation can be long, and a signal must not wait for its end."""
+        for callback in self.trainer.checkpoint_callbacks:
+            if isinstance(callback, SafeCheckpoint):
+                callback.poll(self.trainer)
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.evaluated_step, self.splits, self.training = None, None, False
 
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        with self._setting(trainer, pl_module) as setting:
-            self.model_name = setting.denoiser.provenance.name
-            self.check(setting)
-
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.training = True
-
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.evaluated_step is None and trainer.global_step and self.due(trainer):
-            self._run(trainer, pl_module)  # the run may have been stopped inside this step's evaluation
-
-    def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        if ends_step(trainer, batch_idx) and (self.due(trainer) or ends_training(trainer)):
-            self._run(trainer, pl_module)
-
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._run(trainer, pl_module)
-
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn != "fit":
-            self._run(trainer, pl_module)
-
-    on_test_end = on_validation_end
+def _described(tasks: Sequence[SweepTask], sweeps: Sequence[Sweep]) -> dict[str, Any]:
+    """Each task's settings, for the manifest."""
+    settings: dict[str, Any] = {}
+    for index, (task, sweep) in enumerate(zip(tasks, sweeps, strict=True), start=1):
+        extractor = sweep.main.context.extractor
+        name = f"{task.name} {index}" if task.name in settings else task.name
+        settings[name] = sweep.options.described() | {
+            "condition": extractor.conditions.name,
+            "train_samples": len(sweep.samples.train),
+            "test_samples": len(sweep.samples.test),
+            "seed": sweep.seed,
+            "precision": extractor.precision,
+        }
+    return settings

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from diffprobe.callbacks.evaluation import ranks_of
+from diffprobe.callbacks.trainer_state import ranks_of
 from diffprobe.files import atomic
 
 
@@ -25,11 +25,12 @@ class PredictionWriter(Callback):
             self.parts.append({name: value.cpu() for name, value in outputs.items()})
 
     def on_predict_end(self, trainer: Trainer, pl_module: Any) -> None:
-        parts = [part for share in ranks_of(trainer).gather(self.parts) for part in share]
-        if trainer.is_global_zero:
-            order = torch.cat([part["ids"] for part in parts]).argsort()
-            arrays = {name: torch.cat([part[name] for part in parts])[order].numpy() for name in parts[0]}
-            path = Path(trainer.default_root_dir, "predictions.npz")
-            with atomic(path) as file:
-                np.savez(file, sigmas=pl_module.denoiser.levels.grid(), **arrays)  # type: ignore[arg-type]
-            print(f"Wrote {path}")
+        parts = [part for parts_of_rank in ranks_of(trainer).gather(self.parts) for part in parts_of_rank]
+        if not trainer.is_global_zero:
+            return
+        order = torch.cat([part["ids"] for part in parts]).argsort()
+        arrays: dict[str, Any] = {name: torch.cat([part[name] for part in parts])[order].numpy() for name in parts[0]}
+        path = Path(trainer.default_root_dir, "predictions.npz")
+        with atomic(path) as file:
+            np.savez(file, sigmas=pl_module.prediction_sigmas, **arrays)
+        print(f"Wrote {path}")

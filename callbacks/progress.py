@@ -1,5 +1,6 @@
 """The training loss: in the loggers, and on one bar for the whole run."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from torch import Tensor
 
-from diffprobe.callbacks.checkpointing import ends_step, ends_training
+from diffprobe.callbacks.trainer_state import ends_step, ends_training
 from diffprobe.progress import progress_bar
 
 
@@ -29,10 +30,9 @@ class TrainingProgress(ProgressBar):
         self.shown = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        total = trainer.estimated_stepping_batches
-        self.bar = progress_bar(
-            int(total) if 0 < total < float("inf") else 0, "fit", "step", trainer.global_step, self.shown
-        )
+        steps = trainer.estimated_stepping_batches
+        is_known = 0 < steps < math.inf
+        self.bar = progress_bar(int(steps) if is_known else 0, "fit", "step", trainer.global_step, self.shown)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -40,16 +40,19 @@ class TrainingProgress(ProgressBar):
         self.losses.append(outputs["loss"])
         if not ends_step(trainer, batch_idx):
             return
-        step = trainer.global_step
-        if step % (trainer.log_every_n_steps or 50) == 0 or ends_training(trainer):  # type: ignore[attr-defined]
-            # Lightning divides each loss by the number of accumulation steps.
-            mean = torch.stack(self.losses).mean() * trainer.accumulate_grad_batches
-            loss = trainer.callback_metrics["train_loss"] = trainer.strategy.reduce(mean)
-            self.losses.clear()
-            self.bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
-            for logger in trainer.loggers:
-                logger.log_metrics({"train_loss": float(loss)}, step)
+        period = trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
+        if trainer.global_step % period == 0 or ends_training(trainer):
+            self._log_mean_loss(trainer)
         self.bar.update()
+
+    def _log_mean_loss(self, trainer: Trainer) -> None:
+        # Lightning has divided each loss by the number of accumulation steps.
+        loss = trainer.strategy.reduce(torch.stack(self.losses).mean() * trainer.accumulate_grad_batches)
+        self.losses.clear()
+        trainer.callback_metrics["train_loss"] = loss
+        self.bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
+        for logger in trainer.loggers:
+            logger.log_metrics({"train_loss": float(loss)}, trainer.global_step)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.bar.close()

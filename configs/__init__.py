@@ -47,11 +47,12 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node
 
 def read_value(text: str) -> Any:
     value = yaml.load(text, _Loader)
-    return text if isinstance(value, dict) and not any(value.values()) and text.strip().endswith(":") else value
+    is_text_with_a_colon = isinstance(value, dict) and not any(value.values()) and text.strip().endswith(":")
+    return text if is_text_with_a_colon else value
 
 
 def shipped_names() -> list[str]:
-    names = (path.relative_to(SHIPPED).with_suffix("").as_posix() for path in SHIPPED.rglob("*.yaml"))
+    names = [path.relative_to(SHIPPED).with_suffix("").as_posix() for path in SHIPPED.rglob("*.yaml")]
     return sorted(name for name in names if not name.startswith("scale/"))
 
 
@@ -76,9 +77,12 @@ def read_config(name: str) -> dict[str, Any]:
 def merged(*configs: dict[str, Any]) -> dict[str, Any]:
     """Later values replace earlier ones; mappings are merged. A dotted key stands for nested ones."""
     result: dict[str, Any] = {}
-    for key, value in (item for config in configs for item in config.items()):
-        key, _, rest = key.partition(".")
-        value = {rest: value} if rest else value
-        before = result.get(key)
-        result[key] = merged(before if isinstance(before, dict) else {}, value) if isinstance(value, dict) else value
+    for config in configs:
+        for dotted_key, given in config.items():
+            key, _, rest = dotted_key.partition(".")
+            value = {rest: given} if rest else given
+            if isinstance(value, dict):
+                before = result.get(key)
+                value = merged(before if isinstance(before, dict) else {}, value)
+            result[key] = value
     return result

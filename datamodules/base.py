@@ -1,5 +1,6 @@
 """What every DataModule shares."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningDataModule
 
-from diffprobe.datamodules.batches import EvaluationBatches, TrainingBatches
+from diffprobe.datamodules.batches import EvaluationBatches, Shard, TrainingBatches
 from diffprobe.datasets import DataSpec
 from diffprobe.datasets.catalog import NAMED
-from diffprobe.errors import InputError, require_positive
-from diffprobe.evaluation.data import DataSplits
+from diffprobe.datasets.splits import DataSplits
+from diffprobe.errors import InputError, checks_keywords, require_positive
 from diffprobe.randomness import run_seed
 
 
@@ -34,6 +35,7 @@ class DataModule(LightningDataModule):
         probe_data: A name, folder or .npz that the callbacks probe on instead of this data.
     """
 
+    @checks_keywords
     def __init__(
         self,
         batch_size: int = 128,
@@ -46,11 +48,14 @@ class DataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         require_positive(batch_size=batch_size, epoch_size=epoch_size)
-        self.batch_size, self.epoch_size = batch_size, epoch_size
-        probe_data = probe_data if probe_data in NAMED else absolute(probe_data)
+        self.batch_size = batch_size
+        self.epoch_size = epoch_size
+        if probe_data not in NAMED:
+            probe_data = absolute(probe_data)
         self.spec = DataSpec("", {}, resolution, subset_size, subset_seed, flip, probe_data)
 
     def use(self, kind: str, **arguments: Any) -> None:
+        """Names a shipped reader and its arguments, which a checkpoint can then store."""
         self.spec = replace(self.spec, kind=kind, arguments=arguments)
 
     def read(self) -> DataSplits:
@@ -61,34 +66,42 @@ class DataModule(LightningDataModule):
         return self.spec.open() if self.spec.kind else self.spec.arrange(self.read())
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch if device.type == "cpu" else tuple(part.to(device, non_blocking=True) for part in batch)
+        if device.type == "cpu":
+            return batch
+        return tuple(part.to(device, non_blocking=True) for part in batch)
 
     def train_dataloader(self) -> TrainingBatches:
-        trainer, data = self.trainer, self.splits
+        trainer = self.trainer
         if trainer is None:
             raise InputError("training batches follow a Trainer's step; pass this DataModule to Trainer.fit")
-        rank, world, accumulation = trainer.global_rank, trainer.world_size, trainer.accumulate_grad_batches
-        if self.batch_size % (world * accumulation):
+        shard = self._shard()
+        if self.batch_size % shard.parts:
             raise InputError(
-                f"batch_size {self.batch_size} does not divide among {world} devices and {accumulation} "
+                f"batch_size {self.batch_size} does not divide among {shard.world} devices and {shard.accumulation} "
                 "accumulation steps"
             )
-        whole = len(data.seen) if self.spec.subset_size is None else len(data.seen.storage)
-        steps = -(-(self.epoch_size or whole) // self.batch_size)
-        place = rank, world, accumulation
+        seen = self.splits.seen
+        whole_size = len(seen) if self.spec.subset_size is None else len(seen.storage)
+        steps = math.ceil((self.epoch_size or whole_size) / self.batch_size)
         return TrainingBatches(
-            data.seen, self.batch_size, steps, data.mirrored, run_seed(), lambda: trainer.global_step, *place
+            seen, self.batch_size, steps, self.splits.mirrored, run_seed(), lambda: trainer.global_step, shard
         )
 
     def test_dataloader(self) -> EvaluationBatches:
         if not len(self.splits.test):
             raise InputError(f"{self.splits.name} has no test split; add a test folder, or set probe_data")
-        place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-        return EvaluationBatches(self.splits.test, self.batch_size, *place)
+        return EvaluationBatches(self.splits.test, self.batch_size, self._shard())
 
     def val_dataloader(self) -> EvaluationBatches | list[EvaluationBatches]:
         """Empty during `fit`, so that nothing monitored there has seen the test split."""
-        return [] if self.trainer and self.trainer.state.fn == "fit" else self.test_dataloader()
+        if self.trainer and self.trainer.state.fn == "fit":
+            return []
+        return self.test_dataloader()
 
     def predict_dataloader(self) -> EvaluationBatches:
         return self.test_dataloader()
+
+    def _shard(self) -> Shard:
+        if self.trainer is None:
+            return Shard()
+        return Shard(self.trainer.global_rank, self.trainer.world_size, self.trainer.accumulate_grad_batches)

@@ -1,55 +1,81 @@
 """Loaders whose batches are a function of the seed and the step, so a resumed run sees what it would have."""
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 
-from diffprobe.evaluation.data import Split
-from diffprobe.randomness import share, stream
+from diffprobe.datasets import Split
+from diffprobe.randomness import stream
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A step's batch is cut into `world` times `accumulation` parts, of which this `rank` gets its own in turn."""
+
+    rank: int = 0
+    world: int = 1
+    accumulation: int = 1
+
+    @property
+    def parts(self) -> int:
+        return self.world * self.accumulation
+
+    def rows(self, batch_size: int, batch_idx: int) -> slice:
+        """This rank's rows of the step's batch, at the loader's `batch_idx`."""
+        part = batch_idx % self.accumulation * self.world + self.rank
+        return slice(part * batch_size // self.parts, (part + 1) * batch_size // self.parts)
 
 
 class TrainingBatches:
-    """Yields (x, labels). The steps walk through one shuffle of the split after another, never a short batch.
-
-    A step's batch is cut into `world` times `accumulation` parts, of which this rank gets its own in turn.
-    """
+    """Yields (x, labels). The steps walk through one shuffle of the split after another, never a short batch."""
 
     def __init__(
         self,
         split: Split,
         batch_size: int,
-        steps: int,
+        steps_per_epoch: int,
         flip: bool,
         seed: int,
-        step: Callable[[], int],
-        rank: int = 0,
-        world: int = 1,
-        accumulation: int = 1,
+        current_step: Callable[[], int],
+        shard: Shard,
     ) -> None:
-        self.split, self.batch_size, self.steps, self.flip, self.seed = split, batch_size, steps, flip, seed
-        self.step, self.rank, self.world, self.accumulation = step, rank, world, accumulation
+        self.split = split
+        self.batch_size = batch_size
+        self.steps_per_epoch = steps_per_epoch
+        self.flip = flip
+        self.seed = seed
+        self.current_step = current_step
+        self.shard = shard
 
     def __len__(self) -> int:
-        return self.steps * self.accumulation
+        return self.steps_per_epoch * self.shard.accumulation
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for index in range(len(self)):
-            part = index % self.accumulation * self.world + self.rank
-            yield self.batch(self.step(), share(self.batch_size, part, self.world * self.accumulation))
+        for batch_idx in range(len(self)):
+            yield self.batch(self.current_step(), self.shard.rows(self.batch_size, batch_idx))
 
     def batch(self, step: int, part: slice) -> tuple[Tensor, Tensor]:
-        size, start = len(self.split), step * self.batch_size + part.start
-        stop = start + part.stop - part.start
-        passes = range(start // size, (stop - 1) // size + 1)
-        pieces = [_shuffle(size, self.seed, n)[max(start - n * size, 0) : stop - n * size] for n in passes]
-        rows = pieces[0] if len(pieces) == 1 else torch.cat(pieces)
+        """The rows `part` of a step's batch."""
+        offset = step * self.batch_size
+        rows = self._shuffled_rows(offset + part.start, offset + part.stop)
         x = self.split.samples(rows)
         if self.flip:
-            flipped = torch.rand(self.batch_size, generator=stream(self.seed, "flip", step))[part] < 0.5
-            x = torch.where(flipped[:, None, None, None], x.flip(-1), x)
+            is_flipped = torch.rand(self.batch_size, generator=stream(self.seed, "flip", step))[part] < 0.5
+            x = torch.where(is_flipped[:, None, None, None], x.flip(-1), x)
         return x, self.split.targets.index_select(0, rows)
+
+    def _shuffled_rows(self, start: int, stop: int) -> Tensor:
+        """A stretch of the endless sequence of shuffles."""
+        size = len(self.split)
+        pieces = []
+        for number in range(start // size, (stop - 1) // size + 1):
+            first = number * size
+            pieces.append(_shuffle(size, self.seed, number)[max(start - first, 0) : stop - first])
+        return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
 
 
 @lru_cache(maxsize=2)
@@ -60,13 +86,15 @@ def _shuffle(size: int, seed: int, number: int) -> Tensor:
 class EvaluationBatches:
     """Yields (x, labels, ids). Nothing is padded, so a rank's part of the last batch may be empty."""
 
-    def __init__(self, split: Split, batch_size: int, rank: int = 0, world: int = 1) -> None:
-        self.split, self.batch_size, self.rank, self.world = split, batch_size, rank, world
+    def __init__(self, split: Split, batch_size: int, shard: Shard) -> None:
+        self.split = split
+        self.batch_size = batch_size
+        self.shard = shard
 
     def __len__(self) -> int:
-        return -(-len(self.split) // self.batch_size)
+        return math.ceil(len(self.split) / self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         for batch in torch.arange(len(self.split)).split(self.batch_size):
-            rows = batch[self.rank :: self.world]
+            rows = batch[self.shard.rank :: self.shard.world]
             yield self.split.samples(rows), self.split.targets[rows], self.split.index[rows]

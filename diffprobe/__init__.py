@@ -1,22 +1,59 @@
-"""Find the noise level, layer and training step at which a denoiser's features are good."""
+"""Find the noise level, layer and training step at which a denoiser's features are good.
+
+Open a model with `load`, or adapt a module of your own with `wrap`. Its `features` method reads its layers, and
+`sweep` measures them. `Metric`s and `Readout`s of your own go beside the shipped names.
+"""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-# Resolved on first use, so that `diffprobe --help` does not wait for torch.
-_EXPORTS = {
-    "InputError": "diffprobe.errors",
-    "load": "diffprobe.loading",
-    "read_results": "diffprobe.evaluation.results",
-    "sweep": "diffprobe.api",
-    "wrap": "diffprobe.denoisers.network",
-}
-__all__ = list(_EXPORTS)
+__all__ = [
+    "Denoiser",
+    "Encoder",
+    "InputError",
+    "Layout",
+    "Metric",
+    "Readout",
+    "load",
+    "read_results",
+    "sweep",
+    "wrap",
+    "wrap_encoder",
+]
 
+if TYPE_CHECKING:
+    from diffprobe.api import sweep
+    from diffprobe.denoisers import Denoiser, wrap
+    from diffprobe.encoders import Encoder, Layout, Readout, wrap_encoder
+    from diffprobe.errors import InputError
+    from diffprobe.loading import load
+    from diffprobe.metrics import Metric
+    from diffprobe.results.store import read_results
+else:
+    # Each name is imported on first use, so that `diffprobe --help` does not wait for torch.
+    _HOMES = {
+        "Denoiser": "denoisers",
+        "Encoder": "encoders",
+        "InputError": "errors",
+        "Layout": "encoders",
+        "Metric": "metrics",
+        "Readout": "encoders",
+        "load": "loading",
+        "read_results": "results.store",
+        "sweep": "api",
+        "wrap": "denoisers",
+        "wrap_encoder": "encoders",
+    }
+    _PACKAGES = ["callbacks", "datamodules", "datasets", "denoisers", "lightning_modules", "metrics", "networks"]
 
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(import_module(f"diffprobe.{_HOMES[name]}"), name)
+        if name in _PACKAGES:
+            return import_module(f"diffprobe.{name}")
         raise AttributeError(f"module 'diffprobe' has no attribute {name!r}")
-    return getattr(import_module(_EXPORTS[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, *_PACKAGES, "__version__"]

@@ -1,31 +1,32 @@
 """The sweep as users call it: any model and data in, a table and optionally a folder out."""
 
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
+from torch import Tensor
 
 from diffprobe.datasets import open_data
-from diffprobe.denoisers import Denoiser
-from diffprobe.errors import InputError
-from diffprobe.evaluation.baselines import Comparison
-from diffprobe.evaluation.cache import FeatureCache
-from diffprobe.evaluation.export import export_features
-from diffprobe.evaluation.options import SweepOptions
-from diffprobe.evaluation.ranks import Ranks
-from diffprobe.evaluation.results import COLUMNS, Results, Row, read_manifest, write_manifest
-from diffprobe.evaluation.scoring import GENERALIZATION
-from diffprobe.evaluation.setting import Setting
-from diffprobe.evaluation.summary import summarise
-from diffprobe.files import differences, exclusive, write_text
+from diffprobe.encoders import Encoder
+from diffprobe.encoders.readouts import ReadoutLike
+from diffprobe.errors import InputError, checks_keywords
 from diffprobe.loading import load
+from diffprobe.metrics.catalog import DEFAULT_METRIC, MetricLike
+from diffprobe.results.summary import summarise
+from diffprobe.results.table import without_replicates
+from diffprobe.runtime.cache import FeatureCache
+from diffprobe.runtime.ranks import Ranks
+from diffprobe.sweeps.folder import run_in_folder, run_in_memory
+from diffprobe.sweeps.options import SweepOptions
+from diffprobe.sweeps.sweep import Sweep
 
 
+@checks_keywords
 def sweep(
-    denoiser: Denoiser | str | Path,
+    model: Encoder | str | Path,
     data: Any = None,
     out: str | Path | None = None,
     device: str | torch.device | None = None,
@@ -33,38 +34,86 @@ def sweep(
     resolution: int | list[int] | None = None,
     data_args: dict[str, Any] | None = None,
     cache: bool = True,
-    **options: Any,
+    *,
+    sigmas: float | Sequence[float] | None = None,
+    timesteps: int | Sequence[int] | None = None,
+    layers: str | Sequence[str] = "bottleneck",
+    readouts: ReadoutLike | Sequence[ReadoutLike] = "mean",
+    inputs: str | Sequence[str] = "clean",
+    metrics: MetricLike | Sequence[MetricLike] = DEFAULT_METRIC,
+    baselines: str | Encoder | Sequence[str | Path | Encoder] = (),
+    condition: int | str | Tensor | None = None,
+    probe_size: int | None = None,
+    test_size: int | None = None,
+    shots: int | None = None,
+    label_noise: float = 0.0,
+    seed: int | None = None,
+    precision: str | int = "auto",
+    batch_size: int | None = None,
+    reference_sigma: float | None = None,
+    ensemble_width: int = 3,
+    icr_size: int = 1000,
+    icr_views: int = 2,
+    samples: int = 1000,
+    descriptor: str = "pixels",
+    export: bool = False,
 ) -> pd.DataFrame:
-    """Measure a denoiser's features over noise levels and layers.
+    """Measure a model's features over noise levels and layers.
 
     Args:
-        denoiser: From `load` or `wrap`, or anything that `load` takes.
-        data: A name, an image folder, an .npz, a dictionary of arrays or a DataModule. By default a run's own.
+        model: From `load`, `wrap` or `wrap_encoder`, or anything that `load` takes.
+        data: A name, an image folder, an .npz, a DataModule, or a dictionary with train_images (N, H, W, C) or
+            (N, C, H, W), train_labels (N,) and the same for test. By default a run's own.
         out: A folder for results.csv, its manifest and plots. A second call resumes or extends it.
         device: By default the GPU if there is one.
         data_root: Where named data sets are.
         resolution: Scale the images to this size.
         data_args: Further arguments for the data, such as {"labels": "coarse"}.
         cache: Keep features on disk, and use those that are there.
-        options: The fields of `SweepOptions`, which are also the options of `diffprobe sweep`.
+        sigmas: Noise levels. By default those of the paper's ten that the model accepts.
+        timesteps: Noise levels as a discrete model's timesteps, counted from 0.
+        layers: Layer names, patterns such as `blocks.*`, `bottleneck` or `all`.
+        readouts: Any of mean, max, cls and none, or your own functions from (B, C, H, W) to (B, D).
+        inputs: `clean`, `noisy` or both.
+        metrics: Any of probe_accuracy, knn_accuracy, ensemble_accuracy, posterior_accuracy, csnr, swd, cka, icr
+            and generalization_score, or `Metric` objects.
+        baselines: Any of pixels, untrained and, on MoLRG, theory, or other models.
+        condition: For a conditional model: one class or one tensor (1, ...) for all samples, or `labels` for each
+            sample's own class. By default the null one.
+        probe_size: Labelled training samples. By default all.
+        test_size: Test samples. By default all.
+        shots: Labelled training samples of each class, in place of probe_size.
+        label_noise: The share of training labels that is replaced by a wrong one.
+        seed: Keys noise, folds and samples. By default the model's training seed, else 0.
+        precision: auto, 32 or bf16, for the network alone. auto takes bf16 where the hardware has it.
+        batch_size: Samples in a forward pass. By default chosen from their size and the device.
+        reference_sigma: The level that swd and cka compare with. By default the valid level nearest 0.06.
+        ensemble_width: How many neighbouring levels an ensemble averages.
+        icr_size: Training images for ICR.
+        icr_views: Views of each of them.
+        samples: Generated samples for the generalization score.
+        descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
+        export: Also save each level's and layer's features in `out`, with labels and file names.
 
     Returns:
-        The results table. `table.attrs["summary"]` lists each curve's best cell, shape and peak.
+        The results table, with a row for each number. `table.attrs["summary"]` lists each curve's best cell,
+        shape and peak.
     """
-    if isinstance(denoiser, str | Path):
-        denoiser = load(denoiser)
-    if not isinstance(denoiser, Denoiser):
-        raise InputError(f"a {type(denoiser).__name__} is no denoiser; pass it through diffprobe.wrap")
+    options = SweepOptions.taken_from(locals())
+    if isinstance(model, str | Path):
+        model = load(model)
+    if not isinstance(model, Encoder):
+        raise InputError(f"a {type(model).__name__} is no denoiser; pass it through diffprobe.wrap or wrap_encoder")
     ranks = Ranks() if device is None else Ranks(torch.device(device))
-    setting = prepare(denoiser, data, SweepOptions(**options), ranks, data_root, resolution, data_args, cache)
-    table = run_sweep(setting, None if out is None else Path(out))
-    result = table[list(COLUMNS)].copy()
-    result.attrs["summary"] = summarise(table).to_dict("records")
-    return result
+    planned = plan_sweep(model, data, options, ranks, data_root, resolution, data_args, cache)
+    table = run_in_memory(planned) if out is None else run_in_folder(planned, Path(out).expanduser())
+    public = without_replicates(table)
+    public.attrs["summary"] = summarise(table).to_dict("records")
+    return public
 
 
-def prepare(
-    denoiser: Denoiser,
+def plan_sweep(
+    model: Encoder,
     data: Any,
     options: SweepOptions,
     ranks: Ranks,
@@ -72,58 +121,11 @@ def prepare(
     resolution: int | list[int] | None = None,
     data_args: dict[str, Any] | None = None,
     cache: bool = True,
-) -> Setting:
-    splits = open_data(data, denoiser, data_root, resolution, data_args)
-    if GENERALIZATION in options.metrics and data is not None and denoiser.provenance.data:
-        own = open_data(None, denoiser, data_root)  # a copy is a copy of what this run saw, whatever is probed
+) -> Sweep:
+    """Opens the data and checks everything, for `sweep` and for the command."""
+    needs_training_data = any(metric.needs_training_data for metric in options.metric_objects())
+    splits = open_data(data, model, data_root, resolution, data_args)
+    if needs_training_data and data is not None and model.provenance.data:
+        own = open_data(None, model, data_root)
         splits = replace(splits, seen=own.seen, mirrored=own.mirrored)
-    return Setting(denoiser, splits, options, ranks, FeatureCache() if cache else None)
-
-
-def run_sweep(setting: Setting, out: Path | None) -> pd.DataFrame:
-    """The rows that `setting` asks for. With `out`, each level is saved as it finishes, and not computed again."""
-    comparison, ranks = Comparison(setting), setting.ranks
-    if setting.options.export and out is None:
-        raise InputError("export needs a folder; give out")
-    with ExitStack() as stack, torch.no_grad():
-        manifest = {"protocol": setting.protocol} if out else {}
-        results = ranks.once(lambda: _claim(out, manifest, ranks, stack) if out else Results())
-        asked: list[Row] = []
-
-        def done(labels: Row) -> bool:
-            asked.append(labels)
-            return results.has(labels)
-
-        for rows in comparison.run(done):
-            results.add(rows)
-            ranks.once(results.save)
-        if out:
-            results.put_first(asked)  # layers that were added later take their place in forward order
-            if setting.options.export:
-                export_features(comparison.main, out / "features")
-            passes = sum(part.setting.extractor.forward_passes for part in comparison.sweeps)
-            ranks.once(lambda: _finish(out, results, manifest | {"forward_passes": passes}, ranks))
-        return results.table(asked)
-
-
-def _claim(out: Path, manifest: dict[str, Any], ranks: Ranks, stack: ExitStack) -> Results:
-    stack.enter_context(exclusive(out))
-    if (out / "results.csv").exists() or (out / "config.yaml").exists():
-        before = read_manifest(out).get("protocol")
-        changes = differences(before, manifest["protocol"]) if before else ["they are not a sweep's"]
-        if changes:
-            raise InputError(f"{out} holds other results ({'; '.join(changes)}); choose another folder")
-    write_manifest(out, manifest, ranks.device, ranks.world)
-    return Results(out)
-
-
-def _finish(out: Path, results: Results, manifest: dict[str, Any], ranks: Ranks) -> None:
-    from diffprobe.figures.style import save
-    from diffprobe.figures.sweep import sweep_figures
-
-    write_manifest(out, manifest, ranks.device, ranks.world)
-    results.save()
-    if len(table := results.table()):
-        write_text(out / "summary.csv", summarise(table).to_csv(index=False))
-        for name, figure in sweep_figures(table).items():
-            save(figure, out / name)
+    return Sweep(model, splits, options, ranks, FeatureCache() if cache else None)

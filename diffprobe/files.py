@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -44,6 +46,11 @@ def remove_partial(folder: Path, name: str = "*") -> None:
         leftover.unlink(missing_ok=True)
 
 
+def file_name(text: str) -> str:
+    """A user's text as part of a file's name."""
+    return re.sub(r"[^\w.=+-]+", "-", text)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as stream:
         stream.write(text.encode())
@@ -72,8 +79,26 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
-def differences(old: Any, new: Any, prefix: str = "") -> list[str]:
-    """Where two nested dictionaries differ, in words."""
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return [] if old == new else [f"{prefix.rstrip('.')} was {old!r}, is now {new!r}"]
-    return [line for key in old | new for line in differences(old.get(key), new.get(key), f"{prefix}{key}.")]
+@dataclass(frozen=True)
+class Difference:
+    """The value under a dotted `key` was `old` and is now `new`."""
+
+    key: str
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        return f"{self.key} was {self.old!r}, is now {self.new!r}"
+
+
+def differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[Difference]:
+    """Where two nested dictionaries differ. A missing key counts as None."""
+    found = []
+    for key in old | new:
+        before = old.get(key)
+        after = new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            found += differences(before, after, f"{prefix}{key}.")
+        elif before != after:
+            found.append(Difference(f"{prefix}{key}", before, after))
+    return found

@@ -24,8 +24,8 @@ def run_seed() -> int:
 
 def reseed(device: torch.device, *parts: int | float | str) -> None:
     """Key the generator that dropout uses on `device`. Far cheaper than `torch.manual_seed`."""
-    cuda = device.type == "cuda"
-    (torch.cuda.default_generators[device.index] if cuda else torch.default_generator).manual_seed(key(*parts))
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    generator.manual_seed(key(*parts))
 
 
 @contextmanager
@@ -38,13 +38,9 @@ def keyed(*parts: int | float | str) -> Iterator[None]:
 
 def sample_noise(ids: Tensor, shape: Sequence[int], *parts: int | float | str) -> Tensor:
     """Standard normal (len(ids), *shape) in which a row depends only on its id and the key."""
-    base, generator = key(*parts), torch.Generator()
+    base = key(*parts)
+    generator = torch.Generator()
     noise = torch.empty(len(ids), *shape)
     for row, index in zip(noise, ids.tolist(), strict=True):
         row.normal_(generator=generator.manual_seed(base + index))
     return noise
-
-
-def share(batch_size: int, part: int, parts: int) -> slice:
-    """The rows of a global batch that one of `parts` (ranks times accumulation steps) handles."""
-    return slice(part * batch_size // parts, (part + 1) * batch_size // parts)

@@ -1,6 +1,7 @@
-"""The loss, the optimiser and the frozen EMA copy."""
+"""What training a diffusion model and training DAEs have in common: everything but the noise distribution."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from dataclasses import asdict
 from typing import Any, ClassVar, NoReturn
@@ -10,17 +11,23 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
-from diffprobe.denoisers import Denoiser, Provenance
+from diffprobe.datasets.splits import HasSplits
+from diffprobe.denoisers import Denoiser
 from diffprobe.denoisers.checkpoint import FORMAT_VERSION, KEY
-from diffprobe.denoisers.loss import denoising_loss
+from diffprobe.denoisers.loss import NoisyBatch, denoising_loss
+from diffprobe.denoisers.network import condition_classes
 from diffprobe.denoisers.preconditioning import named_preconditioning
 from diffprobe.denoisers.spec import DenoiserSpec, initial_network, network_name
-from diffprobe.errors import InputError, require_choice, require_positive
-from diffprobe.evaluation.data import HasSplits
+from diffprobe.encoders import Provenance, Recorder, Tap
+from diffprobe.errors import InputError, checks_keywords, require_choice, require_positive, require_share
 from diffprobe.files import differences
-from diffprobe.lightning_modules.resume import align_progress
+from diffprobe.lightning_modules.ema import MovingAverage
+from diffprobe.lightning_modules.loss_terms import LossTerm
 from diffprobe.networks import MLP, NetworkFactory
 from diffprobe.randomness import keyed, reseed, run_seed, sample_noise
+from diffprobe.workarounds.lightning_internals import align_progress
+
+_HELD_OUT_LEVELS = 4096
 
 
 class DenoisingModule(LightningModule, ABC):
@@ -39,12 +46,15 @@ class DenoisingModule(LightningModule, ABC):
         ema_half_life: In samples, and at most `ema_rampup` of those seen so far. By default there is no EMA.
         ema_rampup: See `ema_half_life`.
         name: The `model` column of the results.
+        label_dropout: For a network with classes: the share of samples that get the null class in place of theirs.
+        loss_terms: Terms on hidden layers that are added to the denoising loss.
     """
 
     per_level: ClassVar[bool] = False
     network: nn.Module
     ema: nn.Module
 
+    @checks_keywords
     def __init__(
         self,
         network: NetworkFactory = MLP,
@@ -59,147 +69,230 @@ class DenoisingModule(LightningModule, ABC):
         ema_half_life: int | None = None,
         ema_rampup: float = 0.05,
         name: str | None = None,
+        label_dropout: float = 0.1,
+        loss_terms: list[LossTerm] | None = None,
     ) -> None:
         super().__init__()
         require_choice("optimizer", optimizer, ("adam", "adamw"))
         require_positive(lr=lr, ema_half_life=ema_half_life, ema_rampup=ema_rampup)
         require_positive(warmup_samples=warmup_samples or None, weight_decay=weight_decay or None)
+        require_share(label_dropout=label_dropout)
         if isinstance(network, nn.Module):
             raise InputError("network must make a module from a shape: pass the class, or `lambda shape: module`")
         self.make_network: NetworkFactory = network
-        self.schedule = preconditioning, num_timesteps
-        self.preconditioning = named_preconditioning(*self.schedule)
-        chosen = self.per_level or sigmas is not None or timesteps is not None
-        self.sigmas = self.preconditioning.levels.grid(sigmas, timesteps) if chosen else []
-        decay = 0.01 * (optimizer == "adamw") if weight_decay is None else weight_decay
-        self.adam: dict[str, Any] = {"lr": lr, "weight_decay": decay, "decoupled_weight_decay": optimizer == "adamw"}
-        self.warmup_samples, self.ema_half_life, self.ema_rampup = warmup_samples, ema_half_life, ema_rampup
         self.name = name or ("dae" if self.per_level else "diffusion")
-        self.held_out_loss = MeanMetric(nan_strategy=float("nan"))  # "disable" would ignore the weights
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Lightning sets this around every hook, and nn.Module's checks on it are 5% of a small network's step.
-        (object if name == "_current_fx_name" else LightningModule).__setattr__(self, name, value)
+        self.preconditioning_name = preconditioning
+        self.num_timesteps = num_timesteps
+        self.preconditioning = named_preconditioning(preconditioning, num_timesteps)
+        self.sigmas = []
+        if self.per_level or sigmas is not None or timesteps is not None:
+            self.sigmas = self.preconditioning.levels.grid(sigmas, timesteps)
+
+        is_adamw = optimizer == "adamw"
+        if weight_decay is None:
+            weight_decay = 0.01 if is_adamw else 0.0
+        self.adam_settings: dict[str, Any] = {
+            "lr": lr,
+            "weight_decay": weight_decay,
+            "decoupled_weight_decay": is_adamw,
+        }
+        self.warmup_samples = warmup_samples
+        self.moving_average = MovingAverage(ema_half_life, ema_rampup) if ema_half_life else None
+        self.label_dropout = label_dropout
+        self.loss_terms = nn.ModuleList(loss_terms)
+        self.held_out_loss = MeanMetric(nan_strategy=float("nan"))  # "disable" would ignore the weights
 
     @abstractmethod
     def draw(self, count: int, device: torch.device) -> Tensor:
-        """Noise levels from the global generator, shaped as `denoising_loss` takes them."""
+        """Noise levels from the global generator, shaped as in a `NoisyBatch`."""
 
-    def loss(self, network: nn.Module, clean: Tensor, sigma: Tensor, noise: Tensor) -> Tensor:
-        return denoising_loss(network, self.preconditioning, clean, sigma, noise)
+    def loss(self, network: nn.Module, batch: NoisyBatch) -> Tensor:
+        """The denoising loss alone."""
+        return denoising_loss(network, self.preconditioning, batch)
+
+    # Building
 
     def setup(self, stage: str) -> None:
-        data = getattr(self.trainer, "datamodule", None)
-        if not isinstance(data, HasSplits):
+        datamodule = getattr(self.trainer, "datamodule", None)
+        if not isinstance(datamodule, HasSplits):
             raise InputError("this module is built for its data; pass a diffprobe DataModule as `datamodule`")
         if self.trainer.precision in ("bf16-true", "16-true", "64-true"):
             raise InputError(f"precision {self.trainer.precision} is not supported; use 32 or bf16-mixed")
-        self.data, self.batch_size, self.seed = data.splits, data.batch_size, run_seed()
+        self.data = datamodule.splits
+        self.batch_size = datamodule.batch_size
+        self.seed = run_seed()
         if not hasattr(self, "network"):
-            shape = self.data.seen.shape
-            sample = initial_network(self.make_network, shape, self.seed)
-            arguments = getattr(sample, "arguments", getattr(self.make_network, "keywords", {}))
-            self.spec = DenoiserSpec(
-                list(shape), network_name(sample), arguments, *self.schedule, self.sigmas, self.per_level
-            )
-            self.network = self.spec.build(self.make_network, self.seed)
-            if self.ema_half_life:
-                self.ema = copy.deepcopy(self.network).requires_grad_(False).eval()
+            self._build()
+
+    def _build(self) -> None:
+        shape = self.data.seen.shape
+        example = initial_network(self.make_network, shape, self.seed)
+        self.classes = condition_classes(example)
+        self._check_labels()
+        self.spec = DenoiserSpec(
+            shape=list(shape),
+            network=network_name(example),
+            arguments=getattr(example, "arguments", getattr(self.make_network, "keywords", {})),
+            preconditioning=self.preconditioning_name,
+            num_timesteps=self.num_timesteps,
+            sigmas=self.sigmas,
+            per_level=self.per_level,
+        )
+        self.network = self.spec.build(self.make_network, self.seed)
+        if self.moving_average:
+            self.ema = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self._term_taps = [self._tap_of(term) for term in self.loss_terms]
+
+    def _check_labels(self) -> None:
+        if not self.classes:
+            return
+        labels = self.data.seen.labels
+        if labels.min() < 0:
+            raise InputError("the network is conditioned on classes, and the training data have no labels")
+        if labels.max() + 1 != self.classes:
+            raise InputError(f"the network has {self.classes} classes, and the training data {int(labels.max()) + 1}")
+
+    def _tap_of(self, term: Any) -> Tap:
+        taps = self.spec.assemble(self.network, Provenance(self.name)).taps([term.layer], [term.readout])
+        if len(taps) > 1:
+            raise InputError(f"a loss term reads one layer, and {term.layer!r} names {len(taps)}")
+        return taps[0]
 
     @property
     def provenance(self) -> Provenance:
         return Provenance(self.name, self.global_step, self.seed, len(self.data.seen), self.data.spec)
 
     @property
+    def evaluated_network(self) -> nn.Module:
+        return self.ema if self.moving_average else self.network
+
+    @property
     def denoiser(self) -> Denoiser:
         """A snapshot in evaluation mode, of the EMA weights where there are any."""
-        return self.spec.assemble(copy.deepcopy(getattr(self, "ema", self.network)), self.provenance).eval()
+        return self.spec.assemble(copy.deepcopy(self.evaluated_network), self.provenance).eval()
+
+    # Training
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
-        clean, trainer = batch[0], self.trainer
+        clean, labels = batch
+        trainer = self.trainer
         part = batch_idx % trainer.accumulate_grad_batches * trainer.world_size + trainer.global_rank
         reseed(clean.device, self.seed, "training", trainer.global_step, part)  # keys dropout as well
-        return self.loss(self.network, clean, self.draw(len(clean), clean.device), torch.randn_like(clean))
+        sigma = self.draw(len(clean), clean.device)
+        noise = torch.randn_like(clean)
+        noisy_batch = NoisyBatch(clean, labels, sigma, noise, self.training_condition(labels))
+        if not self._term_taps:
+            return self.loss(self.network, noisy_batch)
+        recorder = Recorder(self._term_taps)
+        with recorder.watching(self.network):
+            loss = self.loss(self.network, noisy_batch)
+        for term, tap in zip(self.loss_terms, self._term_taps, strict=True):
+            loss = loss + term.weight * term(recorder.features[tap], noisy_batch)
+        return loss
+
+    def training_condition(self, labels: Tensor) -> Tensor | None:
+        """The classes (B,) that a conditional network is told. Label dropout trains its null class."""
+        if not self.classes:
+            return None
+        is_dropped = torch.rand(len(labels), device=labels.device) < self.label_dropout
+        return labels.masked_fill(is_dropped, self.classes)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = torch.optim.Adam(self.network.parameters(), fused=True, **self.adam)
-        if self.device.type == "cpu":  # this check looks for a GPU driver on every step
-            optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]
-        return optimizer
-
-    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:
-        for weight in optimizer.param_groups[0]["params"]:  # `zero_grad` without its profiler and compiler hooks
-            weight.grad = None
+        weights = [*self.network.parameters(), *self.loss_terms.parameters()]
+        return torch.optim.Adam(weights, fused=True, **self.adam_settings)
 
     def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
         seen = self.trainer.global_step * self.batch_size
         if self.warmup_samples:
-            optimizer.param_groups[0]["lr"] = self.adam["lr"] * min(1, (seen + self.batch_size) / self.warmup_samples)
+            warmth = min(1, (seen + self.batch_size) / self.warmup_samples)
+            optimizer.param_groups[0]["lr"] = self.adam_settings["lr"] * warmth
         optimizer.step(closure=optimizer_closure)
-        if self.ema_half_life:
-            half_life = max(min(self.ema_half_life, self.ema_rampup * seen), 1e-8)
-            self._average(1 - 0.5 ** (self.batch_size / half_life))
+        if self.moving_average:
+            self.moving_average.update(self.ema, self.network, seen, self.batch_size)
 
-    @torch.no_grad()
-    def _average(self, weight: float) -> None:
-        torch._foreach_lerp_(list(self.ema.parameters()), list(self.network.parameters()), weight)
-        for kept, current in zip(self.ema.buffers(), self.network.buffers(), strict=True):
-            kept.copy_(current)
+    # Validation, test and prediction
 
     def validation_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_idx: int) -> None:
-        clean, ids = batch[0], batch[2].cpu()
-        if len(clean):
-            with keyed(self.seed, "held-out levels"):
-                sigma = self.draw(4096, torch.device("cpu"))
-            sigma = sigma if self.per_level else sigma[ids % len(sigma)]
-            noise = sample_noise(ids, clean.shape[1:], self.seed, "held-out noise")
-            loss = self.loss(getattr(self, "ema", self.network), clean, sigma.to(clean), noise.to(clean))
-            self.held_out_loss.update(loss, len(clean))
+        """Each sample's level and noise depend only on its id. A conditional network gets its null class."""
+        clean, labels, ids = batch
+        if not len(clean):
+            return
+        ids = ids.cpu()
+        with keyed(self.seed, "held-out levels"):
+            sigma = self.draw(_HELD_OUT_LEVELS, torch.device("cpu"))
+        if not self.per_level:
+            sigma = sigma[ids % _HELD_OUT_LEVELS]
+        noise = sample_noise(ids, clean.shape[1:], self.seed, "held-out noise")
+        condition = torch.full_like(labels, self.classes) if self.classes else None
+        loss = self.loss(self.evaluated_network, NoisyBatch(clean, labels, sigma.to(clean), noise.to(clean), condition))
+        self.held_out_loss.update(loss, len(clean))
 
     def on_validation_epoch_end(self) -> None:
         self.log("test_loss" if self.trainer.testing else "val_loss", self.held_out_loss.compute())
         self.held_out_loss.reset()
 
-    test_step, on_test_epoch_end = validation_step, on_validation_epoch_end
+    def test_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_idx: int) -> None:
+        self.validation_step(batch, batch_idx)
+
+    def on_test_epoch_end(self) -> None:
+        self.on_validation_epoch_end()
 
     def on_predict_start(self) -> None:
-        self._predictor = [self.denoiser]  # in a list, to keep it out of the state dict
+        self._predict = self.denoiser.features  # a method, since a submodule would enter the state dict
+        self.prediction_sigmas = self.denoiser.levels.grid()
 
     def predict_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_idx: int) -> dict[str, Tensor]:
         """`features` (B, levels, C) of clean input at the bottleneck, with `labels` and `ids`; empty for no input."""
-        (denoiser,), (clean, labels, ids) = self._predictor, batch
+        clean, labels, ids = batch
         if not len(clean):
             return {}
-        outputs = [denoiser.run(clean, sigma, ["bottleneck"], posterior=False) for sigma in denoiser.levels.grid()]
-        features = torch.stack([value for output in outputs for value in output.features.values()], 1)
-        return {"features": features, "labels": labels, "ids": ids}
+        by_level = []
+        for sigma in self.prediction_sigmas:
+            (features,) = self._predict(clean, sigma, batch_size=len(clean)).values()
+            by_level.append(features)
+        return {"features": torch.stack(by_level, 1), "labels": labels, "ids": ids}
+
+    # Checkpoints
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        batches = self.trainer.num_training_batches / self.trainer.accumulate_grad_batches
+        steps = self.trainer.num_training_batches / self.trainer.accumulate_grad_batches
         checkpoint[KEY] = {
             "format_version": FORMAT_VERSION,
             "denoiser": asdict(self.spec),
             "provenance": asdict(self.provenance),
-            "weights": "ema" if self.ema_half_life else "network",
+            "weights": "ema" if self.moving_average else "network",
             "training_data": self.data.seen.fingerprint,
-            "steps_per_epoch": int(-(-batches // 1)) if batches < float("inf") else None,
+            "steps_per_epoch": math.ceil(steps) if math.isfinite(steps) else None,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if KEY not in checkpoint:
             raise InputError("the checkpoint was not written by diffprobe")
         stored = checkpoint[KEY]
-        changes = differences(stored["denoiser"], asdict(self.spec))
-        changes += differences(stored["weights"] == "ema", bool(self.ema_half_life), "EMA")
+        self._check_same_model(stored, checkpoint["state_dict"])
+        if self.trainer.state.fn != "fit":
+            return
+        if stored["training_data"] != self.data.seen.fingerprint:
+            raise InputError("the training data have changed since the checkpoint; train in a new folder")
+        for state in checkpoint.get("optimizer_states", ()):  # the config's settings hold, not the file's
+            state["param_groups"][0].update(self.adam_settings)
+        align_progress(checkpoint, stored["steps_per_epoch"], self.trainer.accumulate_grad_batches)
+
+    def _check_same_model(self, stored: dict[str, Any], state: dict[str, Tensor]) -> None:
+        before = stored["denoiser"] | {"EMA": stored["weights"] == "ema", "loss terms' weights": _term_weights(state)}
+        now = asdict(self.spec) | {
+            "EMA": self.moving_average is not None,
+            "loss terms' weights": _term_weights(self.state_dict()),
+        }
+        changes = differences(before, now)
         if changes:
-            raise InputError(f"the checkpoint is of another model: {'; '.join(changes)}")
-        if self.trainer.state.fn == "fit":
-            if stored["training_data"] != self.data.seen.fingerprint:
-                raise InputError("the training data have changed since the checkpoint; train in a new folder")
-            for state in checkpoint.get("optimizer_states", ()):  # the config's settings hold, not the file's
-                state["param_groups"][0].update(self.adam)
-            align_progress(checkpoint, stored["steps_per_epoch"], self.trainer.accumulate_grad_batches)
+            raise InputError(f"the checkpoint is of another model: {'; '.join(map(str, changes))}")
 
     @classmethod
     def load_from_checkpoint(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
         raise InputError("load_from_checkpoint would import what the file names; use diffprobe.load")
+
+
+def _term_weights(state: dict[str, Tensor]) -> list[str]:
+    return [name for name in state if name.startswith("loss_terms.")]

@@ -1,8 +1,11 @@
 """One network for each noise level."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
+from diffprobe.denoisers.loss import NoisyBatch
 from diffprobe.errors import InputError
 from diffprobe.lightning_modules.base import DenoisingModule
 
@@ -15,11 +18,14 @@ class PerNoiseDAE(DenoisingModule):
     def setup(self, stage: str) -> None:
         if self.trainer.gradient_clip_val and self.trainer.gradient_clip_algorithm != "value":
             raise InputError("clipping by the global norm would couple the DAEs; clip by value, or not at all")
+        if len(self.loss_terms):
+            raise InputError("a loss term reads one network; train each DAE as a Diffusion with one of the sigmas")
         super().setup(stage)
 
     def draw(self, count: int, device: torch.device) -> Tensor:
         return torch.tensor(self.sigmas, device=device)[:, None]
 
-    def loss(self, network: nn.Module, clean: Tensor, sigma: Tensor, noise: Tensor) -> Tensor:
+    def loss(self, network: nn.Module, batch: NoisyBatch) -> Tensor:
         """The sum of the members' losses."""
-        return super().loss(network, clean[None], sigma, noise[None]) * len(self.sigmas)
+        shared = replace(batch, clean=batch.clean[None], noise=batch.noise[None])
+        return super().loss(network, shared) * len(self.sigmas)

@@ -1,9 +1,10 @@
 import os
+import sys
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, and so do their child processes
-os.environ["GLOO_SOCKET_IFNAME"] = "lo" if os.uname().sysname == "Linux" else "lo0"
+if sys.platform != "win32":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import torch
 from hypothesis import settings
 
 from diffprobe import cli as command_line
+from diffprobe.denoisers import NetworkDenoiser
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -31,6 +33,9 @@ def isolated(request, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+    yield
+    for path in tmp_path.glob("*.py"):  # another test's module may have the same name
+        sys.modules.pop(path.stem, None)
 
 
 @pytest.fixture
@@ -50,6 +55,20 @@ def cli(monkeypatch, capsys):
         return lines[-1]
 
     return run
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The number of samples in each forward pass of a network."""
+    sizes = []
+    denoise = NetworkDenoiser.denoise
+
+    def counted(self, x, *rest):
+        sizes.append(len(x))
+        return denoise(self, x, *rest)
+
+    monkeypatch.setattr(NetworkDenoiser, "denoise", counted)
+    return sizes
 
 
 def _folder(variable, needed):

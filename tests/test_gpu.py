@@ -8,6 +8,8 @@ from helpers import finish, results, small_denoiser, start, toy_arrays, write_co
 import diffprobe
 
 pytestmark = pytest.mark.gpu
+
+
 METRICS = ["probe_accuracy", "knn_accuracy", "posterior_accuracy", "csnr", "swd", "cka", "icr", "generalization_score"]
 
 

@@ -1,6 +1,7 @@
 """Real processes: several ranks over gloo, and runs that are killed."""
 
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +9,33 @@ import pandas as pd
 import pytest
 from helpers import ROOT, finish, free_port, results, same_weights, start, toy_arrays, write_config
 
+pytestmark = pytest.mark.slow
 FIT = ["fit", "--config=config.yaml"]
+
+
+OWN_CODE = """
+from diffprobe.metrics import CellMetric, Score, mean_of
+
+def corner(maps):
+    return maps[:, :, 0, 0]
+
+class Norm(CellMetric):
+    name = "norm"
+    reads = ("test",)
+
+    def score(self, context, test):
+        return Score(mean_of(test.norm(dim=1)))
+"""
 KILLABLE = {"trainer.callbacks": [{"class_path": "killer.Killer"}], "checkpoint.every_n_steps": 3}
 
 
 @pytest.fixture(autouse=True)
 def killer_importable(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
     monkeypatch.delenv("MASTER_PORT", raising=False)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_killed_runs_end_as_an_uninterrupted_one(ranks):
     write_config(changes=KILLABLE | {"trainer.devices": ranks})
@@ -51,6 +69,8 @@ def test_two_ranks_measure_what_one_does(cli):
 
     metrics = "--metrics=[probe_accuracy,ensemble_accuracy,posterior_accuracy,csnr,swd,icr,generalization_score]"
     sweep = ["sweep", "run", metrics, "--inputs=[clean,noisy]", "--sigmas=[0.1,1]", "--samples=7", "--batch_size=4"]
+    Path("own.py").write_text(OWN_CODE)
+    sweep += ["--metrics+=own.Norm", "--readouts=[mean,own.corner]", "--baselines=[pixels,untrained]"]
     sample = ["sample", "run", "--samples=5", "--batch_size=2"]
     finish(start(*sweep, "--devices=2", "--out=two", "--cache=false"))
     finish(start(*sample, "--devices=2", "--out=two"))

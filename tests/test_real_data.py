@@ -9,14 +9,16 @@ from helpers import results
 
 import diffprobe
 from diffprobe.datasets import DataSpec
+from diffprobe.datasets.probe_samples import ProbeSamples
 from diffprobe.denoisers import EmpiricalDenoiser
-from diffprobe.evaluation.extraction import Extractor
-from diffprobe.evaluation.generation import CopyFinder, generate
-from diffprobe.evaluation.ranks import Ranks
+from diffprobe.metrics import GeneralizationScore, MetricContext
+from diffprobe.runtime.extraction import Extractor
+from diffprobe.runtime.ranks import Ranks
 
 CIFAR = "cifar-10-batches-py"
 
 
+@pytest.mark.slow
 def test_the_pretrained_ddpm_gives_the_reference_accuracy(real_data, hub_model):
     real_data(CIFAR)
     model = hub_model("google/ddpm-cifar10-32", "diffusion_pytorch_model.safetensors")
@@ -32,10 +34,11 @@ def test_generalization_controls(real_data, hub_model, descriptor):
     data = DataSpec("cifar10", subset_size=2000 if descriptor == "pixels" else 20).open()
     seen = data.seen.samples(slice(20))
     extractor = Extractor(EmpiricalDenoiser(torch.cat([seen, seen, seen.flip(-1)])), Ranks())
-    find = CopyFinder(extractor, replace(data, test=data.test.take(slice(100))), descriptor)
-    assert find(generate(extractor, 30)).copied.all()
+    context = MetricContext(ProbeSamples(replace(data, test=data.test.take(slice(100)))), extractor)
+    metric = GeneralizationScore(30, descriptor)
+    assert metric.score(context).estimate.value == 0
     unseen = data.test.samples(slice(100, 1100 if descriptor == "pixels" else 150))
-    assert find(unseen).copied.float().mean() <= (0.02 if descriptor == "pixels" else 0.1)
+    assert metric.score_samples(context, unseen).estimate.value >= (0.98 if descriptor == "pixels" else 0.9)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,6 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
-from diffprobe.denoisers import OptimalPosterior, heun
-from diffprobe.denoisers.sampling import ancestral, schedule
 from diffprobe.metrics.csnr import csnr
 from diffprobe.randomness import stream
 from diffprobe.theory import Mixture
@@ -68,14 +66,3 @@ def test_limits_in_high_dimension():
     torch.testing.assert_close(mixture.posterior(x, 1e-3), x, atol=1e-3, rtol=0)
     assert mixture.posterior(x, 1e3).abs().max() < 1e-5
     assert [mixture.theorem1(1e-3), mixture.theorem1(1e3)] == pytest.approx([1 / 0.09] * 2, rel=1e-2)
-
-
-@pytest.mark.parametrize(("sampler", "name", "steps"), [(heun, "heun", 40), (ancestral, "ancestral", 500)])
-def test_samplers_recover_each_class_covariance(sampler, name, steps):
-    mixture = Mixture(12, 3, 3, 0.1)
-    optimal = OptimalPosterior(mixture)
-    x = sampler(optimal, schedule(optimal.levels, name, steps), lambda step: torch.randn(9000, 12))
-    classes = mixture.class_weights(x, 0.0).argmax(1)
-    for label, expected in enumerate(covariances(mixture)):
-        assert np.abs(np.cov(x[classes == label].T) - expected).max() < 0.06
-        assert np.linalg.eigvalsh(np.cov(x[classes == label].T))[:9].mean() == pytest.approx(0.01, rel=0.15)

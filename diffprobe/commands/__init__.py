@@ -1,14 +1,21 @@
 """One module for each command, each with `main(name, arguments)`."""
 
-# Each command's module, and what it does.
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    module: str
+    summary: str
+
+
 COMMANDS = {
-    "fit": ("train", "train a diffusion model or DAEs; the same command again resumes"),
-    "validate": ("train", "the held-out loss and the callbacks' metrics of a checkpoint"),
-    "test": ("train", "the same, written to a folder of its own"),
-    "predict": ("train", "write a checkpoint's features of the test split"),
-    "sweep": ("sweep", "measure a model's features over noise levels and layers"),
-    "layers": ("layers", "list a model's layers and their shapes"),
-    "sample": ("sample", "generate samples"),
-    "figure": ("figure", "reproduce a figure or the table of the paper"),
-    "report": ("report", "make one HTML page of any results"),
+    "fit": Command("train", "train a diffusion model or DAEs; the same command again resumes"),
+    "validate": Command("train", "the held-out loss and the callbacks' metrics of a checkpoint"),
+    "test": Command("train", "the same, written to a folder of its own"),
+    "predict": Command("train", "write a checkpoint's features of the test split"),
+    "sweep": Command("sweep", "measure a model's features over noise levels and layers"),
+    "layers": Command("layers", "list a model's layers and their shapes"),
+    "sample": Command("sample", "generate samples"),
+    "figure": Command("figure", "reproduce a figure or the table of the paper"),
+    "report": Command("report", "make one HTML page of any results"),
 }

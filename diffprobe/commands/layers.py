@@ -1,23 +1,34 @@
 """diffprobe layers"""
 
-import torch
-
-from diffprobe.commands.parsing import add_model, command_parser, load_model
+from diffprobe.commands.parsing import command_parser
+from diffprobe.commands.shared_options import add_model, load_model
+from diffprobe.denoisers import Levels
+from diffprobe.encoders import Layout
 
 
 def main(name: str, arguments: list[str]) -> None:
     parser = command_parser(name)
     add_model(parser)
-    denoiser = load_model(parser.parse_args(arguments))
-    levels = denoiser.levels
-    with torch.no_grad():
-        shapes = denoiser.run(torch.zeros(1, *denoiser.noised_shape), levels.nearest(0.5), ["all"], False).shapes
-    valid = (
-        ", ".join(f"{sigma:.4g}" for sigma in levels.grid())
-        if levels.only
-        else f"{levels.low:.4g} to {levels.high:.5g}"
-    )
-    print(f"{denoiser.provenance.name}: input {' x '.join(map(str, denoiser.shape))}, sigma {valid}")
-    for layer in denoiser.layers:
-        size = " x ".join(map(str, shapes[layer]))
-        print(f"  {layer:<{max(map(len, shapes))}}  {size}" + "  (bottleneck)" * (layer == denoiser.bottleneck))
+    model = load_model(parser.parse_args(arguments))
+    print(f"{model.provenance.name}: input {' x '.join(map(str, model.shape))}, sigma {_valid(model.levels)}")
+    shapes = model.layer_shapes()
+    width = max(map(len, model.layers), default=0)
+    for layer in model.layers:
+        line = f"  {layer:<{width}}  {_size(shapes[layer], model.layouts.get(layer))}"
+        print(f"{line}  (bottleneck)" if layer == model.bottleneck else line)
+
+
+def _valid(levels: Levels) -> str:
+    if levels.only:
+        return ", ".join(f"{sigma:.4g}" for sigma in levels.grid())
+    return f"{levels.low:.4g} to {levels.high:.5g}"
+
+
+def _size(shape: tuple[int, ...], layout: Layout | None) -> str:
+    """One sample's output. The usual layouts, maps with their channels first and vectors, go without saying."""
+    if layout is None:
+        return f"{' x '.join(map(str, shape[1:]))}  (layout unknown)"
+    size = " x ".join(str(length) for length, axis in zip(shape, layout.axes, strict=True) if axis != "B")
+    if layout.axes in ("BCHW", "BC"):
+        return size
+    return f"{size}  ({layout.axes}, with a class token)" if layout.leading else f"{size}  ({layout.axes})"

@@ -1,127 +1,98 @@
-"""Options that several commands have."""
+"""A parser that reads options as people type them, and reports a mistake as one line."""
 
 import json
-import os
 import re
-import sys
-from importlib import import_module
-from itertools import pairwise
-from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
-import torch
 import yaml
 from jsonargparse import ArgumentParser, set_loader
 
 from diffprobe.commands import COMMANDS
 from diffprobe.configs import read_config, read_value
-from diffprobe.denoisers import Denoiser
-from diffprobe.errors import InputError, reading, require_choice, require_positive
-from diffprobe.evaluation.options import LISTS
-from diffprobe.evaluation.ranks import Ranks
-from diffprobe.loading import load
+from diffprobe.errors import InputError
 from diffprobe.networks import NETWORKS
+from diffprobe.sweeps.options import LISTS
 
 PARSER_MODE = "diffprobe"
 set_loader(PARSER_MODE, read_value, exceptions=(yaml.YAMLError,))
-_NOISE = re.compile(r"NoneType|^(Subtypes|Errors|Does not validate|Given value|Expected a path)")
-_COUNTS = ("size", "steps", "samples", "epochs", "life", "shots")
+
+_UNHELPFUL_LINE = re.compile(r"NoneType|^(Subtypes|Errors|Does not validate|Given value|Expected a path)")
+_UNKNOWN_CLASS = re.compile(r"(?P<key>\w+): Expected a dot import path string: (?P<name>\S+)")
+_SCIENTIFIC_NUMBER = re.compile(r"\d+\.?\d*[eE]\+?\d+")
+_ENDINGS_OF_COUNTS = ("size", "steps", "samples", "epochs", "life", "shots")
 
 
 class Parser(ArgumentParser):
-    """Reports a mistake as one line. `classes` lists the short names that a key accepts."""
+    """`classes` lists the short names that a key accepts."""
 
     classes: ClassVar[dict[str, list[str]]] = {}
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        lines = dict.fromkeys(line.strip(" -") for line in message.replace('Parser key "config":', "").splitlines())
-        text = " ".join(line for line in lines if line and not _NOISE.search(line))
-        text = re.sub(r"a <class '(\w+)'>", r"\1", re.sub(r'Parser key "(.*?)"', r"\1", text))
-        unknown = re.search(r"(\w+): Expected a dot import path string: (\S+)", text)
-        if unknown and (valid := self.classes.get(unknown[1])):
-            text = f"unknown {unknown[1]} {unknown[2]!r}; choose from {', '.join(valid)}, or give module.Class"
+        """jsonargparse gives only text, with a line for each type that it tried."""
+        lines = [line.strip(" -") for line in message.replace('Parser key "config":', "").splitlines()]
+        text = " ".join(line for line in dict.fromkeys(lines) if line and not _UNHELPFUL_LINE.search(line))
+        text = re.sub(r'Parser key "(.*?)"', r"\1", text)
+        text = re.sub(r"a <class '(\w+)'>", r"\1", text)
+        unknown = _UNKNOWN_CLASS.search(text)
+        if unknown and unknown["key"] in self.classes:
+            valid = ", ".join(self.classes[unknown["key"]])
+            text = f"unknown {unknown['key']} {unknown['name']!r}; choose from {valid}, or give module.Class"
         raise InputError(text[:600])
 
 
-def _as_meant(value: Any, key: str) -> Any:
-    """1e5 as a count, a lone item as a list, and a network's name in full, since torchvision has an MLP too."""
-    if isinstance(value, dict):
-        return {name: _as_meant(inner, f"{key}.{name}") for name, inner in value.items()}
-    name = key.removesuffix(".class_path").lstrip("-").rpartition(".")[2]
-    if name == "network" and isinstance(value, str) and value in NETWORKS:
-        return f"diffprobe.networks.{value}"
-    if name.endswith(_COUNTS) and isinstance(value, str) and re.fullmatch(r"\d+\.?\d*[eE]\+?\d+", value):
-        return str(read_value(value))
-    if name in LISTS and isinstance(value, str | int | float) and not str(value).startswith(("[", "null")):
-        return f"[{value}]" if key.startswith("-") else [value]
-    return value
+def command_parser(name: str) -> Parser:
+    return Parser(prog=f"diffprobe {name}", description=COMMANDS[name].summary, parser_mode=PARSER_MODE)
 
 
 def expanded(arguments: list[str]) -> list[str]:
     """The arguments as meant, with each config's name replaced by its content."""
-    result: list[str] = []
-    for before, item in pairwise(["", *arguments]):
-        key, value = item.split("=", 1) if item.startswith("--") and "=" in item else (before, item)
-        if key in ("--config", "-c"):
-            value = json.dumps(_as_meant(read_config(value), ""))
-        elif key.startswith("--") and "=" not in key:
-            value = _as_meant(value, key)
-        result.append(f"{key}={value}" if item.startswith("--") and "=" in item else value)
+    result = []
+    previous = ""
+    for argument in arguments:
+        if argument.startswith("--") and "=" in argument:
+            flag, value = argument.split("=", 1)
+            result.append(f"{flag}={_flag_as_meant(flag, value)}")
+        elif previous.startswith("-") and "=" not in previous and not argument.startswith("--"):
+            result.append(_flag_as_meant(previous, argument))
+        else:
+            result.append(argument)
+        previous = argument
     return result
 
 
-def command_parser(name: str) -> Parser:
-    return Parser(prog=f"diffprobe {name}", description=COMMANDS[name][1], parser_mode=PARSER_MODE)
+def _flag_as_meant(flag: str, text: str) -> str:
+    if flag in ("--config", "-c"):
+        return json.dumps(_config_as_meant(read_config(text), ""))
+    key = flag.lstrip("-")
+    if _is_lone_item(key, text):
+        return f"[{text}]"
+    return _value_as_meant(key, text)
 
 
-def import_from_working_folder() -> None:
-    """Lets a config or --network name the user's own module. Last on the path, it cannot hide a package."""
-    sys.path.append(str(Path.cwd()))
+def _config_as_meant(value: Any, key: str) -> Any:
+    if isinstance(value, dict):
+        return {name: _config_as_meant(inner, f"{key}.{name}") for name, inner in value.items()}
+    if _is_lone_item(key, value):
+        return [value]
+    return _value_as_meant(key, value) if isinstance(value, str) else value
 
 
-def add_model(parser: Parser) -> None:
-    parser.add_argument("model", help="a run folder, checkpoint, diffusers folder or hub id, or EDM state dict")
-    parser.add_argument("--preconditioning", help="vp or edm, for an EDM state dict")
-    parser.add_argument("--network", help="module.Class, for a checkpoint of a network that is not built in")
+def _option_name(key: str) -> str:
+    return key.removesuffix(".class_path").rpartition(".")[2]
 
 
-def load_model(config: Any) -> Denoiser:
-    kind = None
-    if config.network:
-        import_from_working_folder()
-        module, _, name = config.network.rpartition(".")
-        with reading(f"the class {config.network}"):
-            kind = getattr(import_module(module), name)
-    return load(config.model, config.preconditioning, kind)
+def _is_lone_item(key: str, value: Any) -> bool:
+    """Whether a list was given without its brackets. A network's own arguments may have the same names."""
+    if _option_name(key) not in LISTS or "network" in key.split("."):
+        return False
+    return isinstance(value, str | int | float) and not str(value).startswith(("[", "null"))
 
 
-def add_devices(parser: Parser) -> None:
-    parser.add_argument("--devices", type=int | None, help="processes on each node; by default one, or torchrun's")
-    parser.add_argument("--num_nodes", type=int | None, help="nodes, under SLURM")
-    parser.add_argument("--accelerator", default="auto", help="auto, cpu or cuda")
-
-
-def torchrun_layout() -> tuple[int, int]:
-    """Processes on each node, and nodes: one and one, unless torchrun started this process."""
-    if "LOCAL_WORLD_SIZE" not in os.environ:
-        return 1, 1
-    devices = int(os.environ["LOCAL_WORLD_SIZE"])
-    return devices, int(os.environ["WORLD_SIZE"]) // devices
-
-
-def launch(config: Any) -> Ranks:
-    """Starts or joins the other processes. A single one does not wait for Lightning to be imported."""
-    require_choice("accelerator", config.accelerator, ("auto", "cpu", "cuda"))
-    require_positive(devices=config.devices, num_nodes=config.num_nodes)
-    devices, nodes = torchrun_layout()
-    devices, nodes = config.devices or devices, config.num_nodes or nodes
-    cuda = config.accelerator == "cuda" or (config.accelerator == "auto" and torch.cuda.is_available())
-    if cuda and devices > torch.cuda.device_count():
-        raise InputError(f"{devices} GPUs were asked for, and there are {torch.cuda.device_count()}")
-    if devices * nodes == 1:
-        return Ranks() if cuda else Ranks(torch.device("cpu"))
-    from lightning.fabric import Fabric
-
-    fabric = Fabric(accelerator="cuda" if cuda else "cpu", strategy="ddp", devices=devices, num_nodes=nodes)
-    fabric.launch()
-    return Ranks(fabric.device, fabric.global_rank, fabric.world_size)
+def _value_as_meant(key: str, text: str) -> str:
+    """1e5 as a count, and a network's name in full, since torchvision has an MLP too."""
+    name = _option_name(key)
+    if name == "network" and text in NETWORKS:
+        return f"diffprobe.networks.{text}"
+    if name.endswith(_ENDINGS_OF_COUNTS) and _SCIENTIFIC_NUMBER.fullmatch(text):
+        return str(read_value(text))
+    return text

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from diffprobe.commands.parsing import command_parser
-from diffprobe.figures.report import report
 from diffprobe.files import write_text
+from diffprobe.results.report import report
 
 
 def main(name: str, arguments: list[str]) -> None:
@@ -14,6 +14,7 @@ def main(name: str, arguments: list[str]) -> None:
     config = parser.parse_args(arguments)
     folders = [Path(folder).expanduser() for folder in config.folders]
     out = Path(config.out).expanduser() if config.out else folders[0] / "report.html"
-    out = out / "report.html" if out.is_dir() else out
+    if out.is_dir():
+        out = out / "report.html"
     write_text(out, report(folders))
     print(f"Wrote {out}")

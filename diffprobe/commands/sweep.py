@@ -1,18 +1,36 @@
 """diffprobe sweep"""
 
-import re
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from diffprobe.api import prepare, run_sweep
-from diffprobe.commands.parsing import add_devices, add_model, command_parser, expanded, launch, load_model
-from diffprobe.evaluation.options import SweepOptions
-from diffprobe.evaluation.summary import as_text
-from diffprobe.files import digest
+from diffprobe.api import plan_sweep
+from diffprobe.commands.parsing import Parser, command_parser, expanded
+from diffprobe.commands.shared_options import add_devices, add_model, launch, load_model
+from diffprobe.results.text import as_text
+from diffprobe.sweeps.folder import default_folder, run_in_folder
+from diffprobe.sweeps.options import SweepOptions
+from diffprobe.user_code import allow_imports_from_working_folder
 
 
 def main(name: str, arguments: list[str]) -> None:
+    allow_imports_from_working_folder()
+    parser = _parser(name)
+    config = parser.instantiate(parser.parse_args(expanded(arguments)))
+    options = SweepOptions.taken_from(config)
+    model = load_model(config)
+    ranks = launch(config)
+    sweep = plan_sweep(
+        model, config.data, options, ranks, config.data_root, config.resolution, config.data_args, config.cache
+    )
+    out = Path(config.out).expanduser() if config.out else default_folder(sweep)
+    table = run_in_folder(sweep, out)
+    if ranks.is_writer:
+        if len(table):
+            print(as_text(table))
+        print(f"Results are in {out}")
+
+
+def _parser(name: str) -> Parser:
     parser = command_parser(name)
     add_model(parser)
     parser.add_argument("--data", help="cifar10, cifar100, flowers102, digits, molrg, a folder or an .npz")
@@ -21,18 +39,6 @@ def main(name: str, arguments: list[str]) -> None:
     parser.add_argument("--resolution", type=int | list[int] | None, help="scale the images to this size")
     parser.add_argument("--data_args", type=dict[str, Any] | None, help="such as '{labels: coarse}'")
     parser.add_argument("--cache", type=bool, default=True, help="keep features on disk, and use them")
-    parser.add_class_arguments(SweepOptions)
+    parser.add_class_arguments(SweepOptions, instantiate=False)
     add_devices(parser)
-    config = parser.parse_args(expanded(arguments))
-    options = SweepOptions(**{field.name: config[field.name] for field in fields(SweepOptions)})
-    denoiser, ranks = load_model(config), launch(config)
-    setting = prepare(
-        denoiser, config.data, options, ranks, config.data_root, config.resolution, config.data_args, config.cache
-    )
-    label = re.sub(r"[^\w.-]+", "-", f"{denoiser.provenance.name}-{setting.data.name}")
-    out = (
-        Path(config.out).expanduser() if config.out else Path("runs/sweeps", f"{label}-{digest(setting.protocol)[:8]}")
-    )
-    table = run_sweep(setting, out)
-    if ranks.rank == 0:
-        print(f"{as_text(table)}\n" * bool(len(table)) + f"Results are in {out}")
+    return parser

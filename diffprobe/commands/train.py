@@ -1,6 +1,7 @@
 """diffprobe fit, validate, test and predict: LightningCLI with safe defaults."""
 
 import logging
+import math
 import warnings
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,29 +14,31 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from diffprobe import callbacks, datamodules
-from diffprobe.callbacks.evaluation import results_folder
 from diffprobe.callbacks.predictions import PredictionWriter
-from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded, import_from_working_folder, torchrun_layout
-from diffprobe.commands.run_folder import RunFolder, resumes
-from diffprobe.configs import read_config
+from diffprobe.callbacks.trainer_state import results_folder
+from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded
+from diffprobe.commands.run_folder import RunFolder
+from diffprobe.commands.shared_options import torchrun_processes
 from diffprobe.datamodules import DataModule
 from diffprobe.denoisers.checkpoint import LAST, read_checkpoint
 from diffprobe.denoisers.network import tolerates_bf16
 from diffprobe.errors import InputError, require_positive
-from diffprobe.evaluation.inference import has_fast_bf16
-from diffprobe.evaluation.results import Results
-from diffprobe.evaluation.summary import as_text, latest
 from diffprobe.lightning_modules import DenoisingModule
 from diffprobe.networks import NETWORKS
+from diffprobe.results.store import Results
+from diffprobe.results.table import latest
+from diffprobe.results.text import as_text
+from diffprobe.runtime.devices import default_device, has_fast_bf16
+from diffprobe.user_code import allow_imports_from_working_folder
 
-EVALUATORS = {
+REQUESTS = {
     "probe": callbacks.LinearProbe,
     "csnr": callbacks.CSNR,
     "generalization": callbacks.GeneralizationScore,
     "samples": callbacks.SampleGrid,
 }
 # Advice that does not apply: the batches resume mid-epoch, and the EMA copy is meant to be frozen.
-_UNFOUNDED = (
+_UNFOUNDED_WARNINGS = (
     "You're resuming from a checkpoint that ended",
     r"Found \d+ module\(s\) in eval mode",
     "The number of training batches",
@@ -61,7 +64,7 @@ class TrainingCLI(LightningCLI):
 
     def __init__(self, command: str, arguments: list[str]) -> None:
         self.command = command
-        devices, nodes = torchrun_layout()
+        processes = torchrun_processes()
         super().__init__(
             DenoisingModule,
             DataModule,
@@ -70,9 +73,9 @@ class TrainingCLI(LightningCLI):
             save_config_callback=None,
             seed_everything_default=0,
             trainer_defaults={
-                "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
-                "devices": devices,
-                "num_nodes": nodes,
+                "accelerator": default_device().type,
+                "devices": processes.per_node,
+                "num_nodes": processes.nodes,
                 "enable_model_summary": False,
                 "use_distributed_sampler": False,
             },
@@ -88,93 +91,109 @@ class TrainingCLI(LightningCLI):
         parser.add_argument("--max_samples", type=int | None, help="The budget in samples seen.")
         parser.add_argument("--ckpt_path", type=str | None, help="By default the run folder's last checkpoint.")
         parser.add_class_arguments(callbacks.SafeCheckpoint, "checkpoint")
-        for key, kind in EVALUATORS.items():
+        for key, kind in REQUESTS.items():
             parser.add_argument(f"--{key}", type=kind | None, help=f"The {kind.__name__} callback; null for none.")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = self.config_init.trainer
         self.folder = Path(given.default_root_dir or Path("runs", self.model.name)).expanduser()
-        self.resuming = False
+        self.run_folder = RunFolder(self.folder, self._as_plain_values(self.config), self._with_defaults)
+        self.is_resuming = self.command == "fit" and not given.fast_dev_run and self.run_folder.holds_this_run()
         settings: dict[str, Any] = dict(given) | self._budget()
-        settings.update(default_root_dir=self.folder, precision=given.precision or self._precision())
-        settings.update(callbacks=self._callbacks(), enable_progress_bar=True)  # the bar also logs the loss
+        settings["default_root_dir"] = self.folder
+        settings["precision"] = given.precision or self._precision()
+        settings["callbacks"] = self._callbacks()
+        settings["enable_progress_bar"] = True  # the bar also logs the loss, and hides itself if it is not wanted
         if given.logger in (None, True):
             settings["logger"] = TensorBoardLogger(self.folder, name="", version="", default_hp_metric=False)
         if given.benchmark is None and not given.deterministic:
             settings["benchmark"] = True
         return Trainer(**settings)
 
+    def _as_plain_values(self, config: Any) -> dict[str, Any]:
+        return yaml.safe_load(self.parser.dump(config, skip_none=False, format="yaml"))
+
+    def _with_defaults(self, stored: dict[str, Any]) -> dict[str, Any]:
+        return self._as_plain_values(self.parser.parse_object(stored))
+
     def _callbacks(self) -> list[Callback]:
-        config, given = self.config_init, self.config_init.trainer
-        chosen: list[Callback] = [callbacks.TrainingProgress(given.enable_progress_bar is not False)]
+        config = self.config_init
+        given = config.trainer
+        chosen: list[Callback] = [callbacks.TrainingProgress(shown=given.enable_progress_bar is not False)]
         if self.command == "predict":
             chosen.append(PredictionWriter())
         if not given.fast_dev_run:
             if self.command == "fit":
-                plain = yaml.safe_load(self.parser.dump(self.config, skip_none=False, format="yaml"))
-                self.resuming = resumes(self.folder, plain)
-                chosen.append(RunFolder(plain))
-            chosen += [config[key] for key in EVALUATORS if config.get(key)]
+                chosen.append(self.run_folder)
+            requests = [config[key] for key in REQUESTS if config.get(key)]
+            chosen.append(callbacks.Evaluator(requests, may_start_over=True))  # the run folder checks the config
             if given.enable_checkpointing is not False:
                 chosen.append(config.checkpoint)
-        return chosen + ([given.callbacks] if isinstance(given.callbacks, Callback) else given.callbacks or [])
+        if isinstance(given.callbacks, Callback):
+            return [*chosen, given.callbacks]
+        return chosen + (given.callbacks or [])
 
     def _budget(self) -> dict[str, int]:
-        """Of several budgets, the first one reached ends the run."""
-        trainer, samples = self.config.trainer, self.config.max_samples
-        require_positive(max_samples=samples, max_steps=None if trainer.max_steps == -1 else trainer.max_steps)
-        require_positive(max_epochs=None if trainer.max_epochs == -1 else trainer.max_epochs)
-        if samples:
-            steps = -(-samples // self.datamodule.batch_size)
-            return {"max_steps": steps if trainer.max_steps == -1 else min(steps, trainer.max_steps)}
-        unlimited = trainer.max_epochs is None and trainer.max_steps == -1 and not trainer.max_time
-        if self.command == "fit" and unlimited and not trainer.fast_dev_run:
+        """Of several budgets, the first one reached ends the run. To Lightning, -1 means no limit."""
+        trainer = self.config.trainer
+        max_samples = self.config.max_samples
+        max_steps = None if trainer.max_steps == -1 else trainer.max_steps
+        max_epochs = None if trainer.max_epochs == -1 else trainer.max_epochs
+        require_positive(max_samples=max_samples, max_steps=max_steps, max_epochs=max_epochs)
+        if max_samples:
+            steps = math.ceil(max_samples / self.datamodule.batch_size)
+            return {"max_steps": min(steps, max_steps or steps)}
+        is_unlimited = trainer.max_epochs is None and max_steps is None and not trainer.max_time
+        if self.command == "fit" and is_unlimited and not trainer.fast_dev_run:
             raise InputError("the run has no budget; set max_samples, trainer.max_epochs or trainer.max_steps")
         return {}
 
     def _precision(self) -> str:
-        cuda = self.config.trainer.accelerator != "cpu" and torch.cuda.is_available()
-        if not has_fast_bf16(torch.device("cuda" if cuda else "cpu")):
+        device = torch.device("cpu") if self.config.trainer.accelerator == "cpu" else default_device()
+        if not has_fast_bf16(device):
             return "32-true"
         network = self.model.make_network(self.datamodule.splits.seen.shape)
         return "bf16-mixed" if tolerates_bf16(network, self.model.preconditioning) else "32-true"
 
-    def _fit(self, asked: str | None) -> None:
-        """From the folder's own checkpoint if it has one, else from the one asked for."""
-        last = self.folder / LAST
-        if self.resuming:
-            began_from = read_config(str(self.folder / "config.yaml")).get("ckpt_path")
-            if asked and asked != began_from and Path(asked).resolve() != last.resolve():
-                raise InputError(f"{self.folder} has its own checkpoint; start from {asked} in a new folder")
-            if self.trainer.early_stopping_callbacks and callbacks.SafeCheckpoint.ended_early(read_checkpoint(last)):
-                return
-        torch.set_flush_denormal(True)  # Adam's moments for dead units decay into numbers that a CPU is slow on
-        try:
-            self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=last if self.resuming else asked)
-        finally:
-            torch.set_flush_denormal(False)
-
     def execute(self) -> None:
-        trainer = self.trainer
-        asked = self.config.ckpt_path if self.config.ckpt_path != "last" else None
-        if self.command == "fit":
-            self._fit(asked)
+        asked = None if self.config.ckpt_path == "last" else self.config.ckpt_path
+        if self.command != "fit":
+            self._evaluate(Path(asked or self.folder / LAST))
+        elif self.is_resuming:
+            self._resume(asked)
         else:
-            checkpoint = Path(asked or self.folder / LAST)
-            if not checkpoint.is_file():
-                raise InputError(f"there is no checkpoint at {checkpoint}; run fit first, or give --ckpt_path")
-            getattr(trainer, self.command)(self.model, datamodule=self.datamodule, ckpt_path=checkpoint)
-        if trainer.is_global_zero and self.command != "predict":
-            folder = results_folder(trainer)
-            table = Results(folder).table()
-            print(f"{as_text(latest(table))}\n" if len(table) else "", end=f"Results are in {folder}\n")
+            self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=asked)
+        if self.trainer.is_global_zero and self.command != "predict":
+            self._print_results()
+
+    def _resume(self, asked: str | None) -> None:
+        """From the folder's own checkpoint, also if the run once began from another."""
+        last = self.folder / LAST
+        began_from = self.run_folder.stored_config().get("ckpt_path")
+        if asked and asked != began_from and Path(asked).resolve() != last.resolve():
+            raise InputError(f"{self.folder} has its own checkpoint; start from {asked} in a new folder")
+        if self.trainer.early_stopping_callbacks and callbacks.SafeCheckpoint.ended_early(read_checkpoint(last)):
+            return
+        self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=last)
+
+    def _evaluate(self, checkpoint: Path) -> None:
+        if not checkpoint.is_file():
+            raise InputError(f"there is no checkpoint at {checkpoint}; run fit first, or give --ckpt_path")
+        getattr(self.trainer, self.command)(self.model, datamodule=self.datamodule, ckpt_path=checkpoint)
+
+    def _print_results(self) -> None:
+        folder = results_folder(self.trainer)
+        table = Results.read(folder).table()
+        if len(table):
+            print(as_text(latest(table)))
+        print(f"Results are in {folder}")
 
 
 def main(name: str, arguments: list[str]) -> None:
-    import_from_working_folder()
+    allow_imports_from_working_folder()
     for logger in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(logger).setLevel(logging.WARNING)
-    for message in _UNFOUNDED:
+    for message in _UNFOUNDED_WARNINGS:
         warnings.filterwarnings("ignore", message)
     try:
         cli = TrainingCLI(name, arguments)

@@ -1,6 +1,7 @@
-"""Readers for every kind of data, in plain torch. The DataModules and the `sweep` command share them."""
+"""Splits, and readers for every kind of data, in plain torch. The DataModules and the sweep share them."""
 
 from diffprobe.datasets.arrays import read_arrays
 from diffprobe.datasets.catalog import DataSpec, open_data
+from diffprobe.datasets.splits import DataSplits, Split
 
-__all__ = ["DataSpec", "open_data", "read_arrays"]
+__all__ = ["DataSpec", "DataSplits", "Split", "open_data", "read_arrays"]

@@ -10,10 +10,10 @@ from diffprobe.datasets.arrays import read_arrays, read_npz
 from diffprobe.datasets.common import Resolution, resized, sides
 from diffprobe.datasets.folder import read_folder
 from diffprobe.datasets.named import draw_molrg, read_cifar10, read_cifar100, read_digits, read_flowers
-from diffprobe.denoisers import Denoiser
+from diffprobe.datasets.splits import DataSplits, HasSplits, Split
+from diffprobe.datasets.subsets import balanced_rows
+from diffprobe.encoders import Encoder
 from diffprobe.errors import InputError, reading, require_choice, require_positive
-from diffprobe.evaluation.data import DataSplits, HasSplits, Split
-from diffprobe.metrics.folds import balanced_rows
 
 NAMED: dict[str, Callable[..., DataSplits]] = {
     "cifar10": read_cifar10,
@@ -59,7 +59,13 @@ class DataSpec:
         return replace(self, resolution=list(shape[1:]), arguments=self.arguments | {"channels": shape[0]})
 
     def under(self, root: str | None) -> "DataSpec":
-        return replace(self, arguments=self.arguments | {"root": root}) if root and _takes(self.kind, "root") else self
+        """Looks for a named set in `root`, if one is given."""
+        if not root or not _takes(self.kind, "root"):
+            return self
+        return replace(self, arguments=self.arguments | {"root": root})
+
+    def is_same_source(self, other: "DataSpec") -> bool:
+        return self.kind == other.kind and self.arguments.get("path") == other.arguments.get("path")
 
     def open(self) -> DataSplits:
         require_choice("data set", self.kind, READERS)
@@ -72,15 +78,16 @@ class DataSpec:
 
     def arrange(self, data: DataSplits) -> DataSplits:
         """Applies the resolution, takes the subset, and swaps in the probe's own data."""
-        train, test = data.train, data.test
         if size := sides(self.resolution):
-            train, test = (replace(split, storage=resized(split.storage, size)) for split in (train, test))
-        data = replace(data, train=train, test=test)
+            train = replace(data.train, storage=resized(data.train.storage, size))
+            test = replace(data.test, storage=resized(data.test.storage, size))
+            data = replace(data, train=train, test=test)
+        seen = self._subset(data.train)
+        are_images = len(seen.shape) == 3
         if self.probe_data:
-            resolution = list(train.shape[1:]) if len(train.shape) == 3 else None
-            other = replace(DataSpec.of(self.probe_data).sized_for(train.shape), resolution=resolution)
-            data = other.under(self.arguments.get("root")).open()
-        return replace(data, seen=self._subset(train), mirrored=self.flip and len(train.shape) == 3)
+            spec = DataSpec.of(self.probe_data).sized_for(seen.shape).under(self.arguments.get("root"))
+            data = replace(spec, resolution=list(seen.shape[1:]) if are_images else None).open()
+        return replace(data, seen=seen, mirrored=self.flip and are_images)
 
     def _subset(self, train: Split) -> Split:
         require_positive(subset_size=self.subset_size)
@@ -91,12 +98,12 @@ class DataSpec:
         return train.take(balanced_rows(train.targets, self.subset_size, self.subset_seed))
 
 
-def training_spec(denoiser: Denoiser) -> DataSpec | None:
+def training_spec(model: Encoder) -> DataSpec | None:
     """What a run was trained on. A root that does not exist on this machine gives way to the default."""
-    if not denoiser.provenance.data:
+    if not model.provenance.data:
         return None
     with reading("the checkpoint's description of its data"):
-        spec = DataSpec(**denoiser.provenance.data)
+        spec = DataSpec(**model.provenance.data)
         if (root := spec.arguments.get("root")) and not Path(root).is_dir():
             return replace(spec, arguments=spec.arguments | {"root": None})
     return spec
@@ -104,7 +111,7 @@ def training_spec(denoiser: Denoiser) -> DataSpec | None:
 
 def open_data(
     data: Any,
-    denoiser: Denoiser,
+    model: Encoder,
     root: str | None = None,
     resolution: Resolution = None,
     arguments: dict[str, Any] | None = None,
@@ -114,18 +121,23 @@ def open_data(
         return data
     if isinstance(data, Mapping):
         return DataSpec("npz", resolution=resolution).arrange(read_arrays(data, **arguments or {}))
-    if not isinstance(data, str | Path | None):
-        if not isinstance(data, HasSplits):
-            raise InputError(
-                f"data must be a name, a path, arrays or a diffprobe DataModule, not {type(data).__name__}"
-            )
-        return data.splits
-    spec = training_spec(denoiser)
-    if data is not None:
-        asked = DataSpec.of(data)
-        same = spec and (spec.kind, spec.arguments.get("path")) == (asked.kind, asked.arguments.get("path"))
-        spec = replace(spec, probe_data=None) if spec and same else asked.sized_for(denoiser.shape)
-    if spec is None:
-        raise InputError(f"{denoiser.provenance.name} does not record its data; give --data")
-    spec = replace(spec, arguments=spec.arguments | (arguments or {}), resolution=resolution or spec.resolution)
-    return spec.under(root).open()
+    if isinstance(data, str | Path | None):
+        spec = _spec_for(data, model)
+        spec = replace(spec, arguments=spec.arguments | (arguments or {}), resolution=resolution or spec.resolution)
+        return spec.under(root).open()
+    if not isinstance(data, HasSplits):
+        raise InputError(f"data must be a name, a path, arrays or a diffprobe DataModule, not {type(data).__name__}")
+    return data.splits
+
+
+def _spec_for(source: str | Path | None, model: Encoder) -> DataSpec:
+    """The data that a run was trained on keep that run's resolution and other settings."""
+    trained_on = training_spec(model)
+    if source is None:
+        if trained_on is None:
+            raise InputError(f"{model.provenance.name} does not record its data; give --data")
+        return trained_on
+    asked = DataSpec.of(source)
+    if trained_on and trained_on.is_same_source(asked):
+        return replace(trained_on, probe_data=None)
+    return asked.sized_for(model.shape)

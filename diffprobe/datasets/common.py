@@ -1,14 +1,15 @@
 """Steps that several readers take."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from diffprobe.datasets.splits import DataSplits, Split
+from diffprobe.datasets.subsets import held_out
 from diffprobe.errors import InputError
-from diffprobe.evaluation.data import DataSplits, Split
-from diffprobe.metrics.folds import held_out
 
 MAX_SIDE = 2048
 Resolution = int | Sequence[int] | None
@@ -36,17 +37,27 @@ def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
     result = images.new_empty(*images.shape[:2], *size)
     for part, into in zip(images.split(256), result.split(256), strict=True):
         scaled = F.interpolate(part.float(), size, mode="bicubic", antialias=True)
-        into.copy_(scaled.round_().clamp_(0, 255) if images.dtype == torch.uint8 else scaled.clamp_(-1, 1))
+        if images.dtype == torch.uint8:
+            into.copy_(scaled.round_().clamp_(0, 255))
+        else:
+            into.copy_(scaled.clamp_(-1, 1))
     return result
 
 
 def paired(name: str, train: Split, test: Split | None, classes: Sequence[str]) -> DataSplits:
     """Without a test split, a fifth of each class becomes one. Unlabelled data are all kept for training."""
     if test is None:
-        mask = held_out(train.targets, seed=0, folds=1).any(0) & bool(classes)
-        train, test = (train.take(~mask), Split("test", train.storage, train.index[mask], train.labels, train.names))
+        train, test = _hold_out_test(train, is_labelled=bool(classes))
     if train.shape != test.shape:
         raise InputError(f"{name} has training samples of shape {train.shape} but test samples of {test.shape}")
-    for label in sorted(set(test.targets.tolist()) - set(train.targets.tolist())):
-        raise InputError(f"the class {classes[label]!r} of {name} has test samples but no training samples")
+    unlearnable = set(test.targets.tolist()) - set(train.targets.tolist())
+    if unlearnable:
+        raise InputError(f"the class {classes[min(unlearnable)]!r} of {name} has test samples but no training samples")
     return DataSplits(name, train, test, train, classes)
+
+
+def _hold_out_test(samples: Split, is_labelled: bool) -> tuple[Split, Split]:
+    is_test = torch.zeros(len(samples), dtype=torch.bool)
+    if is_labelled:
+        is_test = held_out(samples.targets, seed=0, folds=1).any(0)
+    return samples.take(~is_test), replace(samples.take(is_test), role="test")

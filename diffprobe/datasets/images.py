@@ -34,15 +34,18 @@ def _upright(path: Path) -> Image.Image:
         return image.convert("RGB")
 
 
-def _decode(path: Path, size: tuple[int, int], channels: int, fit: bool) -> bytes:
+def _decode(path: Path, size: tuple[int, int], channels: int, may_scale: bool) -> bytes:
     image = _upright(path)
-    if image.size != size[::-1]:
-        if not fit:
+    height, width = size
+    if image.size != (width, height):
+        if not may_scale:
             raise InputError(
-                f"{path} is {image.height} x {image.width}, but others are {size[0]} x {size[1]}; set a resolution"
+                f"{path} is {image.height} x {image.width}, but others are {height} x {width}; set a resolution"
             )
-        image = ImageOps.fit(image, size[::-1], Image.Resampling.BICUBIC)
-    return np.atleast_3d(np.asarray(image.convert("L") if channels == 1 else image)).transpose(2, 0, 1).tobytes()
+        image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
+    if channels == 1:
+        image = image.convert("L")
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).tobytes()
 
 
 def decoded(paths: Sequence[Path], size: tuple[int, int] | None, channels: int) -> Tensor:
@@ -67,7 +70,7 @@ def decoded(paths: Sequence[Path], size: tuple[int, int] | None, channels: int) 
 def _write(store: Path, paths: Sequence[Path], size: tuple[int, int] | None, channels: int) -> None:
     target = size or sides(_upright(paths[0]).size[::-1])
     assert target
-    decode = partial(_decode, size=target, channels=channels, fit=size is not None)
+    decode = partial(_decode, size=target, channels=channels, may_scale=size is not None)
     header = {"descr": "|u1", "fortran_order": False, "shape": (len(paths), channels, *target)}
     with atomic(store) as file, ThreadPoolExecutor() as pool, progress_bar(len(paths), "decode", "image") as bar:
         np.lib.format.write_array_header_1_0(file, header)

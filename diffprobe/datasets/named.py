@@ -15,8 +15,8 @@ from filelock import FileLock
 from diffprobe.datasets.arrays import read_arrays
 from diffprobe.datasets.common import Resolution, paired, sides
 from diffprobe.datasets.images import decoded
+from diffprobe.datasets.splits import DataSplits, whole_split
 from diffprobe.errors import reading, require_choice, require_positive
-from diffprobe.evaluation.data import DataSplits, whole
 from diffprobe.files import cache_home
 from diffprobe.randomness import stream
 from diffprobe.theory import Mixture
@@ -41,18 +41,24 @@ def _torchvision(kind: str, folder: Path, **arguments: Any) -> Any:
 
 
 def _cifar(name: str, root: str | None, coarse: bool = False) -> DataSplits:
-    splits = []
+    splits = {}
     with _fetching(name, root) as folder:
         for role in ("train", "test"):
-            part = _torchvision(name.upper(), folder, train=role == "train")
-            labels, classes = part.targets, part.classes
-            if coarse:  # torchvision has just verified both files' checksums
-                files = ((folder / part.base_folder / file).read_bytes() for file in (role, "meta"))
-                entries, meta = (pickle.loads(content, encoding="latin1") for content in files)
-                labels, classes = entries["coarse_labels"], meta["coarse_label_names"]
-            images = torch.from_numpy(part.data).permute(0, 3, 1, 2).contiguous()
-            splits.append(whole(role, images, torch.tensor(labels)))
-    return replace(paired(name + "_coarse" * coarse, splits[0], splits[1], classes), shuffled=True)
+            dataset = _torchvision(name.upper(), folder, train=role == "train")
+            labels = dataset.targets
+            classes = dataset.classes
+            if coarse:
+                labels = _cifar_file(folder / dataset.base_folder / role)["coarse_labels"]
+                classes = _cifar_file(folder / dataset.base_folder / "meta")["coarse_label_names"]
+            images = torch.from_numpy(dataset.data).permute(0, 3, 1, 2).contiguous()
+            splits[role] = whole_split(role, images, torch.tensor(labels))
+    data = paired(f"{name}_coarse" if coarse else name, splits["train"], splits["test"], classes)
+    return replace(data, shuffled=True)
+
+
+def _cifar_file(path: Path) -> dict[str, Any]:
+    """The pickle is safe to open, because torchvision has just verified its checksum."""
+    return pickle.loads(path.read_bytes(), encoding="latin1")
 
 
 def read_cifar10(root: str | None = None) -> DataSplits:
@@ -66,15 +72,23 @@ def read_cifar100(root: str | None = None, labels: str = "fine") -> DataSplits:
 
 def read_flowers(root: str | None = None, resolution: Resolution = None, channels: int = 3) -> DataSplits:
     """Trains on the official training and validation splits together, as is usual for linear probes."""
+    from scipy.io import loadmat
+
     with _fetching("flowers102", root) as folder:
-        train, val, test = (_torchvision("Flowers102", folder, split=split) for split in ("train", "val", "test"))
-    splits = []
-    for role, parts in (("train", [train, val]), ("test", [test])):
-        files = [file for part in parts for file in part._image_files]
-        labels = torch.tensor([label for part in parts for label in part._labels])
-        images = decoded(files, sides(resolution or 64), channels)
-        splits.append(whole(role, images, labels, [file.name for file in files]))
-    return paired("flowers102", splits[0], splits[1], train.classes)
+        classes = _torchvision("Flowers102", folder).classes  # this downloads the files and verifies them
+        flowers = folder / "flowers-102"
+        official = loadmat(flowers / "setid.mat", squeeze_me=True)
+        labels = torch.tensor(loadmat(flowers / "imagelabels.mat", squeeze_me=True)["labels"].tolist()) - 1
+    numbers_by_split = {
+        "train": official["trnid"].tolist() + official["valid"].tolist(),
+        "test": official["tstid"].tolist(),
+    }
+    splits = {}
+    for role, numbers in numbers_by_split.items():
+        names = [f"image_{number:05d}.jpg" for number in numbers]
+        images = decoded([flowers / "jpg" / name for name in names], sides(resolution or 64), channels)
+        splits[role] = whole_split(role, images, labels[torch.tensor(numbers) - 1], names)
+    return paired("flowers102", splits["train"], splits["test"], classes)
 
 
 def read_digits() -> DataSplits:
@@ -91,8 +105,8 @@ def draw_molrg(
     """The test split is `test_sets` sets of `test_size`, each from its own seed, one after the other."""
     require_positive(train_size=train_size, test_size=test_size, test_sets=test_sets)
     mixture = Mixture(**mixture_arguments)
-    train = whole("train", *mixture.sample(train_size, stream(mixture.seed, "train")))
+    train = whole_split("train", *mixture.sample(train_size, stream(mixture.seed, "train")))
     tests = [mixture.sample(test_size, stream(mixture.seed, "test", index)) for index in range(test_sets)]
-    test = whole("test", torch.cat([x for x, _ in tests]), torch.cat([y for _, y in tests]))
+    test = whole_split("test", torch.cat([x for x, _ in tests]), torch.cat([y for _, y in tests]))
     classes = [str(label) for label in range(mixture.classes)]
     return DataSplits("molrg", train, test, train, classes, mixture=mixture)

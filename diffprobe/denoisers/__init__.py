@@ -1,7 +1,7 @@
-"""Everything that maps (x, sigma) to an estimate of the clean sample."""
+"""Encoders with noise levels, which also map (x, sigma) to an estimate of the clean sample."""
 
 from diffprobe.denoisers.bank import DenoiserBank
-from diffprobe.denoisers.base import Denoiser, Output, Provenance
+from diffprobe.denoisers.base import Denoiser
 from diffprobe.denoisers.closed_form import EmpiricalDenoiser, OptimalPosterior
 from diffprobe.denoisers.levels import PAPER_SIGMAS, Levels
 from diffprobe.denoisers.network import NetworkDenoiser, wrap
@@ -16,9 +16,7 @@ __all__ = [
     "Levels",
     "NetworkDenoiser",
     "OptimalPosterior",
-    "Output",
     "Preconditioning",
-    "Provenance",
     "Scalings",
     "ancestral",
     "heun",

@@ -1,11 +1,12 @@
 """Per-noise DAEs as one denoiser."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from torch import Tensor, nn
 
-from diffprobe.denoisers.base import Denoiser, Output
+from diffprobe.denoisers.base import Denoiser
+from diffprobe.encoders import Recorder
+from diffprobe.encoders.discovery import Anatomy
 from diffprobe.errors import InputError
 
 
@@ -15,20 +16,24 @@ class DenoiserBank(Denoiser):
     def __init__(self, members: dict[float, Denoiser]) -> None:
         sigmas = tuple(sorted(members))
         first = members[sigmas[0]]
-        super().__init__(first.shape, replace(first.levels, only=sigmas), first.layers, first.bottleneck)
+        anatomy = Anatomy(first.layers, first.layouts, first.bottleneck)
+        super().__init__(first.shape, anatomy, replace(first.levels, only=sigmas), first.condition_spec)
         self.members = nn.ModuleList(members[sigma] for sigma in sigmas)
-        self.recipe = first.recipe and [sigmas, first.recipe]
+        if first.recipe is not None:
+            self.recipe = [sigmas, first.recipe]
 
-    def at(self, sigma: float) -> Denoiser:
+    def at(self, sigma: float | None) -> Denoiser:
+        if sigma is None:
+            return self
         member = self.members[self.levels.only.index(self.levels.check(sigma))]
         assert isinstance(member, Denoiser)
         return member
 
-    def evaluate(self, x: Tensor, sigma: Tensor, layers: Sequence[str], posterior: bool) -> Output:
+    def denoise(self, x: Tensor, sigma: Tensor, condition: Tensor | None, recorder: Recorder) -> Tensor:
         levels = set(sigma.tolist())
         if len(levels) > 1:
             raise InputError("a bank of DAEs takes one noise level per call")
-        return self.at(levels.pop()).evaluate(x, sigma, layers, posterior)
+        return self.at(levels.pop()).denoise(x, sigma, condition, recorder)
 
     @property
     def tolerates_bf16(self) -> bool:

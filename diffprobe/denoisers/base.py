@@ -1,100 +1,60 @@
 """The denoiser interface."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from diffprobe.denoisers.condition_spec import ConditionSpec
 from diffprobe.denoisers.levels import Levels
+from diffprobe.encoders import Encoder, Recorder
+from diffprobe.encoders.discovery import Anatomy
 from diffprobe.errors import InputError
 
 
-@dataclass
-class Output:
-    """`posterior` (B, ...) if asked for; for each layer, its pooled `features` (B, C) and unpooled shape."""
+class Denoiser(Encoder):
+    """An encoder with noise levels, which also maps x = x0 + sigma * noise to an estimate of x0.
 
-    posterior: Tensor | None = None
-    features: dict[str, Tensor] = field(default_factory=dict)
-    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """Where a denoiser comes from, for the results table. `data` rebuilds the data it was trained on."""
-
-    name: str = "model"
-    step: int | None = None
-    seed: int | None = None
-    subset_size: int | None = None
-    data: dict[str, Any] | None = None
-
-
-class Denoiser(nn.Module):
-    """Maps x = x0 + sigma * noise, with images in [-1, 1], to an estimate of x0.
-
-    Subclasses implement `evaluate`.
+    Call it as `denoiser(x, sigma)`. A subclass implements `denoise`.
 
     Attributes:
-        shape: One sample of data.
         levels: The noise levels it is valid at.
-        layers: The names of its feature layers, in forward order.
-        bottleneck: The layer that the alias `bottleneck` stands for.
-        recipe: Plain values that, with the weights, fix what it computes; None if user code is involved.
+        condition_spec: The conditions that it accepts, or None if it takes none.
     """
 
     def __init__(
-        self, shape: Sequence[int], levels: Levels, layers: Sequence[str] = (), bottleneck: str | None = None
+        self, shape: Sequence[int], anatomy: Anatomy, levels: Levels, condition_spec: ConditionSpec | None = None
     ) -> None:
-        super().__init__()
-        self.shape, self.levels, self.layers = tuple(shape), levels, list(layers)
-        self.bottleneck = bottleneck or (self.layers[len(self.layers) // 2] if self.layers else None)
-        self.provenance = Provenance()
-        self.recipe: Any = None
+        super().__init__(shape, anatomy)
+        self.levels = levels
+        self.condition_spec = condition_spec
 
-    def evaluate(self, x: Tensor, sigma: Tensor, layers: Sequence[str], posterior: bool) -> Output:
-        """`run` with checked arguments: sigma is (1,) or (B,), and layer names are qualified."""
+    def denoise(self, x: Tensor, sigma: Tensor, condition: Tensor | None, recorder: Recorder) -> Tensor:
+        """The estimate of x0. Each layer's output goes to `recorder`, which may end the call early.
+
+        The arguments have been checked: x is (B, *encoded_shape), sigma (1,) or (B,), and a condition (B, ...).
+        """
         raise NotImplementedError
 
-    def run(self, x: Tensor, sigma: float | Tensor, layers: Sequence[str] = (), posterior: bool = True) -> Output:
-        """One forward pass on x (B, ...). Without the posterior it stops at the deepest of `layers`."""
-        checked = [self.levels.check(level) for level in torch.as_tensor(sigma, dtype=torch.float64).flatten().tolist()]
-        return self.evaluate(x, torch.tensor(checked, device=x.device), self.resolve(layers), posterior)
+    def forward(self, x: Tensor, sigma: float | Tensor, condition: int | Tensor | None = None) -> Tensor:
+        """The posterior D(x, sigma), shaped like x (B, *encoded_shape). Sigma is a number or (B,)."""
+        posterior = self.run(x, sigma, posterior=True, condition=condition).posterior
+        assert posterior is not None
+        return posterior
 
-    def forward(self, x: Tensor, sigma: float | Tensor) -> Tensor:
-        estimate = self.run(x, sigma).posterior
-        assert estimate is not None
-        return estimate
+    def _forward_pass(
+        self, x: Tensor, sigma: float | Tensor | None, condition: Tensor | None, recorder: Recorder
+    ) -> Tensor:
+        if sigma is None:
+            raise InputError(f"{self.provenance.name} is a denoiser, so it needs a noise level; give sigma")
+        asked = torch.as_tensor(sigma, dtype=torch.float64).flatten().tolist()
+        levels = torch.tensor([self.levels.check(level) for level in asked], device=x.device)
+        return self.denoise(x, levels, None if condition is None else condition.to(x.device), recorder)
 
-    def resolve(self, names: Sequence[str]) -> list[str]:
-        """Qualified layer names in forward order, with `all` and `bottleneck` spelled out."""
-        wanted = {self.bottleneck if name == "bottleneck" else name for name in names}
-        if "all" in wanted:
-            wanted = wanted - {"all"} | set(self.layers)
-        for name in wanted - set(self.layers):
-            if not self.layers:
-                raise InputError(f"{self.provenance.name} has no feature layers; use a posterior metric")
-            raise InputError(f"unknown layer {name!r}; choose from bottleneck, all, {', '.join(self.layers)}")
-        return [name for name in self.layers if name in wanted]
+    def batch_condition(self, condition: int | Tensor | None, count: int) -> Tensor | None:
+        if condition is None or self.condition_spec is None:
+            return super().batch_condition(condition, count)
+        return self.condition_spec.for_batch(condition, count)
 
-    def at(self, sigma: float) -> "Denoiser":
-        """The part that serves one level."""
-        return self
-
-    @property
-    def noised_shape(self) -> tuple[int, ...]:
-        """One sample in the space where noise is added."""
-        return self.shape
-
-    def encode(self, x: Tensor) -> Tensor:
-        """From data to the space where noise is added; only latent models change it."""
-        return x
-
-    def decode(self, x: Tensor) -> Tensor:
-        return x
-
-    @property
-    def tolerates_bf16(self) -> bool:
-        """Whether reduced precision is both faster and harmless."""
-        return False
+    def level_near(self, sigma: float) -> float:
+        return self.levels.nearest(sigma)

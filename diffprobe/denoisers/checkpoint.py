@@ -23,13 +23,18 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"there is no checkpoint at {path}")
     with reading(f"{path}, which is truncated or no checkpoint"):
-        try:
-            safe = path.suffix.lower() == ".safetensors"
-            content: Any = load_file(path) if safe else torch.load(path, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            raise InputError(f"{path} is damaged, or holds more than weights and plain values") from error
+        content = _read_plain_values(path)
         if not isinstance(content, dict):
             raise InputError(f"{path} holds a {type(content).__name__}, not a checkpoint or state dict")
         if KEY in content and content[KEY]["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} has format {content[KEY]['format_version']}; upgrade diffprobe to open it")
     return content
+
+
+def _read_plain_values(path: Path) -> Any:
+    if path.suffix.lower() == ".safetensors":
+        return load_file(path)
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{path} is damaged, or holds more than weights and plain values") from error

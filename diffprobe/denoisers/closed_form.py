@@ -1,31 +1,32 @@
 """Denoisers that need no training."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 
 import torch
 from torch import Tensor
 
-from diffprobe.denoisers.base import Denoiser, Output, Provenance
+from diffprobe.denoisers.base import Denoiser
 from diffprobe.denoisers.levels import Levels
+from diffprobe.encoders import Layout, Provenance, Recorder
+from diffprobe.encoders.discovery import Anatomy
 from diffprobe.theory import Mixture
+
+_ANY_LEVEL = Levels(1e-6, 1e6)
 
 
 class OptimalPosterior(Denoiser):
     """Proposition 1. Its one layer, `class_weights`, is the softmax of equation 6."""
 
     def __init__(self, mixture: Mixture) -> None:
-        super().__init__((mixture.n,), Levels(1e-6, 1e6), ["class_weights"])
-        self.mixture, self.recipe = mixture, asdict(mixture)
+        super().__init__((mixture.n,), Anatomy(["class_weights"], {"class_weights": Layout("BC")}), _ANY_LEVEL)
+        self.mixture = mixture
         self.provenance = Provenance("theory/optimal_posterior")
+        self.recipe = asdict(mixture)
 
-    def evaluate(self, x: Tensor, sigma: Tensor, layers: Sequence[str], posterior: bool) -> Output:
+    def denoise(self, x: Tensor, sigma: Tensor, condition: Tensor | None, recorder: Recorder) -> Tensor:
         column = sigma.double()[:, None]
-        return Output(
-            self.mixture.posterior(x, column) if posterior else None,
-            {name: self.mixture.class_weights(x, column).float() for name in layers},
-            dict.fromkeys(layers, (self.mixture.classes,)),
-        )
+        recorder.record("class_weights", self.mixture.class_weights(x, column))
+        return self.mixture.posterior(x, column)
 
 
 class EmpiricalDenoiser(Denoiser):
@@ -34,11 +35,12 @@ class EmpiricalDenoiser(Denoiser):
     samples: Tensor
 
     def __init__(self, samples: Tensor) -> None:
-        super().__init__(samples.shape[1:], Levels(1e-6, 1e6))
+        super().__init__(samples.shape[1:], Anatomy([], {}), _ANY_LEVEL)
         self.register_buffer("samples", samples.flatten(1).double())
-        self.provenance, self.recipe = Provenance("theory/empirical", subset_size=len(samples)), "empirical"
+        self.provenance = Provenance("theory/empirical", subset_size=len(samples))
+        self.recipe = "empirical"
 
-    def evaluate(self, x: Tensor, sigma: Tensor, layers: Sequence[str], posterior: bool) -> Output:
+    def denoise(self, x: Tensor, sigma: Tensor, condition: Tensor | None, recorder: Recorder) -> Tensor:
         squared = torch.cdist(x.flatten(1).double(), self.samples).square()
         weights = (-squared / (2 * sigma.double()[:, None].square())).softmax(1)
-        return Output((weights @ self.samples).to(x.dtype).reshape(x.shape))
+        return (weights @ self.samples).to(x.dtype).reshape(x.shape)

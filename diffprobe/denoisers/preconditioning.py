@@ -72,13 +72,14 @@ class DDPM(Preconditioning):
 
     def __init__(self, betas: Tensor | Sequence[float], prediction: str = "epsilon") -> None:
         require_choice("prediction type", prediction, ("epsilon", "v_prediction", "sample"))
-        self.prediction, self.predicts_sample = prediction, prediction == "sample"
+        self.prediction = prediction
+        self.predicts_sample = prediction == "sample"
         sigmas = (-torch.as_tensor(betas).double()).log1p().cumsum(0).neg().expm1().sqrt()
         sigmas = sigmas[sigmas.isfinite()]  # a zero-SNR schedule ends at infinity
         if len(sigmas) < 2:
             raise InputError("a DDPM schedule needs two or more timesteps")
         table = tuple(sigmas.tolist())
-        self.levels = Levels(next(filter(None, table)), table[-1], table)
+        self.levels = Levels(min(sigma for sigma in table if sigma > 0), table[-1], table)
         self._table = sigmas.float()
 
     def _on(self, device: torch.device) -> Tensor:
@@ -92,7 +93,8 @@ class DDPM(Preconditioning):
         return above - (upper - sigma) / (upper - table.take(above - 1))
 
     def scalings(self, sigma: Tensor) -> Scalings:
-        c_in, one = (sigma.square() + 1).rsqrt(), torch.ones_like(sigma)
+        c_in = (sigma.square() + 1).rsqrt()
+        one = torch.ones_like(sigma)
         if self.prediction == "epsilon":
             return Scalings(one, -sigma, c_in, self.timestep(sigma))
         if self.prediction == "v_prediction":
@@ -125,7 +127,9 @@ def named_preconditioning(name: str, num_timesteps: int = 1000) -> Preconditioni
         raise InputError(f"num_timesteps must be 2 or more, not {num_timesteps}")
     if name == "ddpm":
         return DDPM(torch.linspace(1e-4, 0.02, num_timesteps, dtype=torch.float64))
-    return Flow(num_timesteps) if name == "flow" else {"vp": VP, "edm": EDM, "x0": DirectX0}[name]()
+    if name == "flow":
+        return Flow(num_timesteps)
+    return {"vp": VP, "edm": EDM, "x0": DirectX0}[name]()
 
 
 def per_sample(values: Tensor, like: Tensor) -> Tensor:

@@ -15,17 +15,28 @@ Noise = Callable[[int], Tensor]  # the index of a step -> standard normal (B, ..
 
 def schedule(levels: Levels, sampler: str, steps: int | None = None) -> list[float]:
     """Descending levels: EDM's (80 to 0.002, rho 7) within the valid range, or a DDPM's own timesteps."""
-    if levels.only and len(levels.only) < max(len(levels.table), 101):
+    is_whole_schedule = len(levels.only) >= len(levels.table) and not levels.are_few
+    if levels.only and not is_whole_schedule:
         raise InputError("sampling needs a diffusion model; this one knows only separate noise levels")
     if steps is not None and steps < 2:
         raise InputError(f"sampling needs two or more steps, not {steps}")
     if sampler == "ancestral" and levels.table:
-        table = [sigma for sigma in levels.table if sigma > 0]
-        picks = torch.linspace(len(table) - 1, 0, min(steps or len(table), len(table))).round().long()
-        return [table[pick] for pick in picks.tolist()]
-    ends = (levels.nearest(sigma) ** (1 / 7) for sigma in (80, 0.002))
-    roots = torch.linspace(*ends, steps or (18 if sampler == "heun" else 1000), dtype=torch.float64)  # type: ignore[call-overload]
-    return list(dict.fromkeys(levels.nearest(sigma) for sigma in (roots**7).tolist()))
+        return _own_timesteps(levels, steps)
+    return _edm_schedule(levels, steps or (18 if sampler == "heun" else 1000))
+
+
+def _own_timesteps(levels: Levels, steps: int | None) -> list[float]:
+    table = [sigma for sigma in levels.table if sigma > 0]
+    count = min(steps or len(table), len(table))
+    timesteps = torch.linspace(len(table) - 1, 0, count).round().long()
+    return [table[timestep] for timestep in timesteps.tolist()]
+
+
+def _edm_schedule(levels: Levels, steps: int, rho: int = 7) -> list[float]:
+    highest = levels.nearest(80)
+    lowest = levels.nearest(0.002)
+    roots = torch.linspace(highest ** (1 / rho), lowest ** (1 / rho), steps, dtype=torch.float64)
+    return list(dict.fromkeys(levels.nearest(sigma) for sigma in (roots**rho).tolist()))
 
 
 def heun(denoise: Denoise, sigmas: list[float], noise: Noise) -> Tensor:

@@ -7,8 +7,9 @@ from typing import Any
 from torch import nn
 
 from diffprobe.denoisers.bank import DenoiserBank
-from diffprobe.denoisers.base import Denoiser, Provenance
+from diffprobe.denoisers.base import Denoiser
 from diffprobe.denoisers.network import wrap
+from diffprobe.encoders import Provenance
 from diffprobe.errors import InputError
 from diffprobe.networks import NETWORKS, NetworkFactory
 from diffprobe.networks.groups import Separate, Stacked, group
@@ -38,7 +39,7 @@ class DenoiserSpec:
     sigmas: list[float]
     per_level: bool
 
-    def factory(self, user_class: Any = None) -> NetworkFactory:
+    def factory(self, user_class: type[nn.Module] | None = None) -> NetworkFactory:
         """Builds the network from a known class or one that the caller supplies; never by import."""
         kind = user_class or NETWORKS.get(self.network)
         if kind is None:
@@ -56,12 +57,14 @@ class DenoiserSpec:
 
     def assemble(self, trained: nn.Module, provenance: Provenance) -> Denoiser:
         """The denoiser around a module that `build` made."""
-        single = partial(wrap, shape=self.shape, preconditioning=self.preconditioning, num_timesteps=self.num_timesteps)
         denoiser: Denoiser
         if isinstance(trained, Separate | Stacked):
-            denoiser = DenoiserBank(dict(zip(self.sigmas, map(single, trained.members()), strict=True)))
+            denoiser = DenoiserBank(dict(zip(self.sigmas, map(self._wrap, trained.members()), strict=True)))
         else:
-            denoiser = single(trained)
+            denoiser = self._wrap(trained)
             denoiser.levels = replace(denoiser.levels, only=tuple(self.sigmas))
         denoiser.provenance = provenance
         return denoiser
+
+    def _wrap(self, network: nn.Module) -> Denoiser:
+        return wrap(network, self.shape, self.preconditioning, num_timesteps=self.num_timesteps)

@@ -1,15 +1,59 @@
 """Which generated samples copy a training sample."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diffprobe.metrics.linalg import inner_products
+from diffprobe.datasets import Split
+from diffprobe.workarounds.products import inner_products
 
 NEIGHBOURS = 8
+
+
+@dataclass(frozen=True)
+class Copies:
+    """For each of some samples: whether it is `copied` (B,), and the row of its `nearest` training sample (B,)."""
+
+    copied: Tensor
+    nearest: Tensor
+
+
+CopyRule = Callable[[Tensor], Copies]
+
+
+@dataclass(frozen=True)
+class PixelRule:
+    """The rule of Gu et al. (2023): the nearest training sample is closer than a third of the distance to the next."""
+
+    training: Split
+    mirrored: bool = False
+
+    def __call__(self, samples: Tensor) -> Copies:
+        chunk_size = max(1, min(2048, 2**24 // samples[0].numel()))
+        distances, rows = nearest(samples, self.training.chunks(chunk_size), NEIGHBOURS, self.mirrored)
+        # Near-duplicates would hide a copy, so the gap may also follow any of the first few neighbours.
+        copied = (3 * distances[:, :-1] < distances[:, 1:]).any(1)
+        return Copies(copied.cpu(), rows[:, 0].cpu())
+
+
+@dataclass(frozen=True)
+class DescriptorRule:
+    """The rule of Zhang et al. (2023): a cosine similarity above `threshold` to some training image.
+
+    `bank` (V, N, D) describes the N training images, as they are and perhaps mirrored.
+    """
+
+    describe: Callable[[Tensor], Tensor]
+    bank: Tensor
+    threshold: float
+
+    def __call__(self, samples: Tensor) -> Copies:
+        similarity, rows = best_similarity(self.describe(samples).cpu(), self.bank.flatten(0, 1))
+        return Copies(similarity > self.threshold, rows % self.bank.shape[1])
 
 
 def nearest(queries: Tensor, chunks: Iterable[Tensor], count: int, mirrored: bool = False) -> tuple[Tensor, Tensor]:
@@ -17,35 +61,41 @@ def nearest(queries: Tensor, chunks: Iterable[Tensor], count: int, mirrored: boo
 
     With `mirrored`, a sample is as near as the nearer of itself and its mirror image.
     """
-    flat, start, known = queries.flatten(1), 0, set()
-    best, rows = flat.new_empty(len(flat), 0), torch.empty(len(flat), 0, dtype=torch.long, device=flat.device)
+    flat = queries.flatten(1)
+    best = flat.new_empty(len(flat), 0)
+    best_rows = torch.empty(len(flat), 0, dtype=torch.long, device=flat.device)
+    for samples, rows in _without_duplicates(chunks):
+        gaps = _squared_distances_less_own_norm(flat, samples.to(flat.device), mirrored)
+        near, where = gaps.topk(min(count, len(rows)), largest=False)
+        candidates = torch.cat([best, near], 1)
+        candidate_rows = torch.cat([best_rows, rows.to(flat.device)[where]], 1)
+        best, order = candidates.topk(min(count, candidates.shape[1]), largest=False)
+        best_rows = candidate_rows.gather(1, order)
+    return (best + flat.square().sum(1, keepdim=True)).clamp(min=0).sqrt(), best_rows
+
+
+def _without_duplicates(chunks: Iterable[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each chunk's samples that have not come before, with their rows among all."""
+    known = set()
+    start = 0
     for chunk in chunks:
         fresh = []
         for row, sample in enumerate(chunk.cpu().contiguous().numpy()):
-            if (name := hashlib.sha256(sample.data).digest()) not in known:
-                known.add(name)
+            content = hashlib.sha256(sample.data).digest()
+            if content not in known:
+                known.add(content)
                 fresh.append(row)
         if fresh:
-            ids = torch.tensor(fresh, device=flat.device)
-            samples = (chunk if len(fresh) == len(chunk) else chunk[fresh]).to(flat.device)
-            products = inner_products(flat, samples.flatten(1))
-            if mirrored:
-                torch.maximum(products, inner_products(flat, samples.flip(-1).flatten(1)), out=products)
-            squared = torch.sub(samples.flatten(1).norm(dim=1).square(), products, alpha=2, out=products)
-            near, where = squared.topk(min(count, len(ids)), largest=False)
-            best, rows = torch.cat([best, near], 1), torch.cat([rows, start + ids[where]], 1)
-            best, order = best.topk(min(count, best.shape[1]), largest=False)
-            rows = rows.gather(1, order)
+            yield (chunk if len(fresh) == len(chunk) else chunk[fresh]), start + torch.tensor(fresh)
         start += len(chunk)
-    return (best + flat.square().sum(1, keepdim=True)).clamp(min=0).sqrt(), rows
 
 
-def pixel_copies(distances: Tensor) -> Tensor:
-    """The rule of Gu et al. (2023): the nearest is closer than a third of the distance to the second.
-
-    Near-duplicates would hide a copy, so the gap may also follow the first few neighbours.
-    """
-    return (3 * distances[:, :-1] < distances[:, 1:]).any(1)
+def _squared_distances_less_own_norm(flat: Tensor, samples: Tensor, mirrored: bool) -> Tensor:
+    """|s|^2 - 2 q.s for queries (Q, D) and samples (N, ...). The missing |q|^2 does not change the order."""
+    products = inner_products(flat, samples.flatten(1))
+    if mirrored:
+        torch.maximum(products, inner_products(flat, samples.flip(-1).flatten(1)), out=products)
+    return torch.sub(samples.flatten(1).norm(dim=1).square(), products, alpha=2, out=products)
 
 
 def best_similarity(queries: Tensor, bank: Tensor) -> tuple[Tensor, Tensor]:

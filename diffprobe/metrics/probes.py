@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diffprobe.metrics.folds import held_out
-from diffprobe.metrics.linalg import Standardiser, inner_products
+from diffprobe.datasets.subsets import FOLDS, held_out
 from diffprobe.metrics.logistic import Regression
+from diffprobe.metrics.standardiser import Standardiser
 from diffprobe.randomness import keyed, stream
+from diffprobe.workarounds.products import inner_products
 
 C_GRID = [4.0**power for power in range(-6, 6)]
 CROSS_VALIDATED_UP_TO = 5000
@@ -28,15 +29,24 @@ class Classifier:
     c: float | None = None
 
 
+@dataclass(frozen=True)
+class _Choice:
+    """A penalty, each fold's weights `theta` under it, and their logits for the rows that the fold held out."""
+
+    penalty: float
+    theta: Tensor
+    held_logits: Tensor
+
+
 def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor]:
     """The standardised features in their eigenbasis with a column of ones, and that basis (R, D)."""
-    wide = x.shape[1] > len(x)  # then the solution lies in the span of the samples
+    is_wide = x.shape[1] > len(x)  # then the solution lies in the span of the samples
     sample = standardise(x[:: max(1, len(x) // (16 * x.shape[1]))])
-    gram = inner_products(sample, sample) if wide else sample.T @ sample
+    gram = inner_products(sample, sample) if is_wide else sample.T @ sample
     # The shift leaves the eigenvectors as they are. Without it, dead features make LAPACK return NaN.
     shifted, vectors = torch.linalg.eigh((gram / len(sample)).double() + torch.eye(len(gram), device=x.device))
     basis = vectors.T.float().contiguous()
-    if wide:
+    if is_wide:
         basis = F.normalize(basis[shifted - 1 > 1e-6 * shifted.max()] @ sample)
     rotated = x.new_ones(len(x), len(basis) + 1)
     for rows, into in zip(x.split(4096), rotated.split(4096), strict=True):
@@ -51,27 +61,45 @@ def linear_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: floa
     """
     standardise = Standardiser(x)
     rotated, basis = _decorrelate(x, standardise)
-    masks = held_out(labels, seed, 5 if len(x) <= CROSS_VALIDATED_UP_TO else 1)
+    masks = held_out(labels, seed, FOLDS if len(x) <= CROSS_VALIDATED_UP_TO else 1)
+    choice = _choose_penalty(rotated, labels, classes, masks, [c] if c else C_GRID)
+
+    equal_weights = x.new_full((1, len(x)), 1 / len(x))
+    final = Regression(rotated, labels, equal_weights, choice.theta.mean(0, keepdim=True))
+    final.solve(choice.penalty, tolerance=2e-8)
+    weight = final.theta[0, :, :-1] @ basis
+    bias = final.theta[0, :, -1]
+
+    def logits(features: Tensor) -> Tensor:
+        return F.linear(standardise(features), weight, bias)
+
+    return Classifier(logits, masks.nonzero()[:, 1], choice.held_logits, 1 / (len(x) * choice.penalty))
+
+
+def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid: list[float]) -> _Choice:
+    """`masks` (folds, N) marks what each fold holds out. With nothing held out, C is 1 unless it was given."""
+    count, width = x.shape
+    fallback_c = grid[0] if len(grid) == 1 else 1
+    best = _Choice(1 / (count * fallback_c), x.new_zeros(max(len(masks), 1), classes, width), x.new_zeros(0, classes))
+    if not len(masks):
+        return best
     folds, held = masks.nonzero().T
-    theta, held_logits = x.new_zeros(max(len(masks), 1), classes, len(basis) + 1), x.new_zeros(0, classes)
-    penalty = 1 / (len(x) * (c or 1))
-    if len(held):
-        search = Regression(rotated, labels, ~masks / (~masks).sum(1, keepdim=True), theta)
-        lowest = math.inf
-        for candidate in (1 / (len(x) * option) for option in ([c] if c else C_GRID)):
-            search.solve(candidate, tolerance=1e-4)
-            logits = search.logits[folds, :, held]
-            loss = float(F.cross_entropy(logits, labels[held]))
-            gain = lowest - loss
-            if gain > 0:
-                lowest, penalty, theta, held_logits = loss, candidate, search.theta, logits
-            # A strong penalty gains little at first, so a small gain only counts once it is weak.
-            if gain < (2e-4 if candidate < 2e-3 else -2e-3):
-                break
-    final = Regression(rotated, labels, x.new_full((1, len(x)), 1 / len(x)), theta.mean(0, keepdim=True))
-    final.solve(penalty, tolerance=2e-8)
-    weight, bias = final.theta[0, :, :-1] @ basis, final.theta[0, :, -1]
-    return Classifier(lambda z: F.linear(standardise(z), weight, bias), held, held_logits, 1 / (len(x) * penalty))
+    search = Regression(x, labels, ~masks / (~masks).sum(1, keepdim=True), best.theta)
+    lowest_loss = math.inf
+    for c in grid:
+        penalty = 1 / (count * c)
+        search.solve(penalty, tolerance=1e-4)
+        held_logits = search.logits[folds, :, held]
+        loss = float(F.cross_entropy(held_logits, labels[held]))
+        gain = lowest_loss - loss
+        if gain > 0:
+            lowest_loss = loss
+            best = _Choice(penalty, search.theta, held_logits)
+        # A strong penalty gains little at first, so a small gain ends the search only once the penalty is weak.
+        least_gain = 2e-4 if penalty < 2e-3 else -2e-3
+        if gain < least_gain:
+            break
+    return best
 
 
 def knn_probe(x: Tensor, labels: Tensor, classes: int, neighbours: int = 20) -> Classifier:
@@ -80,12 +108,12 @@ def knn_probe(x: Tensor, labels: Tensor, classes: int, neighbours: int = 20) -> 
     bank = F.normalize(standardise(x))
     neighbours = max(1, min(neighbours, len(x) // classes, len(x) - 1))
 
-    def votes(queries: Tensor, own: Tensor | None = None) -> Tensor:
+    def votes(queries: Tensor, own_rows: Tensor | None = None) -> Tensor:
         parts = []
         for rows in torch.arange(len(queries), device=x.device).split(512):
             similarity = inner_products(F.normalize(standardise(queries[rows])), bank)
-            if own is not None:
-                similarity.scatter_(1, own[rows, None], -math.inf)
+            if own_rows is not None:
+                similarity.scatter_(1, own_rows[rows, None], -math.inf)
             nearness, nearest = similarity.topk(neighbours)
             ballots = 1 + nearness / (4 * neighbours)  # nearness only breaks ties
             parts.append(x.new_zeros(len(rows), classes).scatter_add_(1, labels[nearest], ballots))
@@ -97,30 +125,56 @@ def knn_probe(x: Tensor, labels: Tensor, classes: int, neighbours: int = 20) -> 
 
 def mlp_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, width: int = 256) -> Classifier:
     """A two-layer ReLU network on x (N, D), stopped on a held-out fifth. x may lie on another device."""
-    standardise, device = Standardiser(x), labels.device
-    mask = held_out(labels, seed, 1).any(0).cpu()
-    held, kept = mask.nonzero()[:, 0], (~mask).nonzero()[:, 0]
+    standardise = Standardiser(x)
+    device = labels.device
+    is_held = held_out(labels, seed, 1).any(0).cpu()
+    held = is_held.nonzero()[:, 0]
+    kept = (~is_held).nonzero()[:, 0]
     with keyed(seed, "posterior probe"):
         network = nn.Sequential(nn.Linear(x.shape[1], width), nn.ReLU(), nn.Linear(width, classes)).to(device)
     rate = min(3e-3, 0.02 / math.sqrt(x.shape[1]))
     optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
 
-    @torch.no_grad()
-    def logits(z: Tensor, rows: Tensor | None = None) -> Tensor:
-        parts = z.split(1024) if rows is None else (z[part] for part in rows.split(1024))
-        return torch.cat([network(standardise(part.to(device))) for part in parts])
+    def predict(samples: Tensor) -> Tensor:
+        return network(standardise(samples.to(device)))
 
-    best, best_epoch, weights = -1.0, 0, network.state_dict()
-    for epoch in range(100):
+    @torch.enable_grad()
+    def train_epoch(epoch: int) -> None:
         for rows in kept[torch.randperm(len(kept), generator=stream(seed, epoch))].split(128):
-            with torch.enable_grad():
-                F.cross_entropy(network(standardise(x[rows].to(device))), labels[rows]).backward()
+            F.cross_entropy(predict(x[rows]), labels[rows]).backward()
             optimiser.step()
             optimiser.zero_grad()
-        score = float((logits(x, held).argmax(1) == labels[held]).sum()) if len(held) else epoch
-        if score > best:
-            best, best_epoch, weights = score, epoch, copy.deepcopy(network.state_dict())
-        elif epoch - best_epoch >= max(3, min(20, 20000 // len(kept))):
+
+    @torch.no_grad()
+    def held_logits() -> Tensor:
+        return torch.cat([predict(x[rows]) for rows in held.split(1024)])
+
+    @torch.no_grad()
+    def logits(samples: Tensor) -> Tensor:
+        return torch.cat([predict(part) for part in samples.split(1024)])
+
+    def held_out_hits(epoch: int) -> int:
+        """With nothing held out, each epoch counts as better than the one before."""
+        return int((held_logits().argmax(1) == labels[held]).sum()) if len(held) else epoch
+
+    _train_until_no_gain(network, train_epoch, held_out_hits, patience=max(3, min(20, 20000 // len(kept))))
+    return Classifier(logits, held.to(device), held_logits())
+
+
+def _train_until_no_gain(
+    network: nn.Module, train_epoch: Callable[[int], None], score: Callable[[int], int], patience: int
+) -> None:
+    """Trains for up to 100 epochs, and leaves the network with the weights of its best one."""
+    best_score = -1
+    best_epoch = 0
+    best_weights = network.state_dict()
+    for epoch in range(100):
+        train_epoch(epoch)
+        reached = score(epoch)
+        if reached > best_score:
+            best_score = reached
+            best_epoch = epoch
+            best_weights = copy.deepcopy(network.state_dict())
+        elif epoch - best_epoch >= patience:
             break
-    network.load_state_dict(weights)
-    return Classifier(logits, held.to(device), logits(x, held))
+    network.load_state_dict(best_weights)

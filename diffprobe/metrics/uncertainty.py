@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from diffprobe.errors import InputError
 from diffprobe.randomness import stream
 
 REPLICATES = 200
@@ -35,7 +36,7 @@ def _resamples(count: int) -> Tensor:
 
 
 def _resampled_means(values: Tensor) -> np.ndarray:
-    values = values.double().cpu()
+    values = values.detach().double().cpu()
     return torch.cat([part.double() @ values for part in _resamples(len(values)).split(20)]).numpy() / len(values)
 
 
@@ -45,16 +46,24 @@ def _normal(value: float, count: int, replicates: np.ndarray) -> Estimate:
 
 
 def exact(value: float) -> Estimate:
+    """A value with no sampling error."""
     return Estimate(value, value, value, None, np.full(REPLICATES, value))
 
 
 def proportion(hits: Tensor) -> Estimate:
-    """The share of true entries, with Wilson's interval."""
-    count, share = len(hits), int(hits.sum()) / len(hits)
-    pull = Z95**2 / count
-    margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = ((share + pull / 2 + sign * margin) / (1 + pull) for sign in (-1, 1))
-    return Estimate(share, max(min(low, share), 0), min(max(high, share), 1), count, _resampled_means(hits))
+    """The share of true entries in (N,), with Wilson's interval."""
+    from scipy.stats import binomtest
+
+    successes = int(hits.sum())
+    interval = binomtest(successes, len(hits)).proportion_ci(method="wilson")
+    return Estimate(successes / len(hits), interval.low, interval.high, len(hits), _resampled_means(hits))
+
+
+def mean_of(values: Tensor) -> Estimate:
+    """The mean of one value for each sample, (N,), with a bootstrap interval."""
+    if values.ndim != 1:
+        raise InputError(f"mean_of takes one value for each sample, (N,), not {tuple(values.shape)}")
+    return _normal(float(values.double().mean()), len(values), _resampled_means(values))
 
 
 def ratio_of_means(above: Tensor, below: Tensor) -> Estimate:
@@ -64,9 +73,10 @@ def ratio_of_means(above: Tensor, below: Tensor) -> Estimate:
 
 
 def jackknife(statistic: Callable[[Tensor], float], count: int, groups: int = 8) -> Estimate:
-    """For a statistic of a set of rows that is no mean: replicates from leaving out one group at a time."""
-    rows, groups = torch.arange(count), min(groups, count)
-    value = statistic(rows)
-    without = np.array([statistic(rows[rows % groups != group]) for group in range(groups)])
+    """For a statistic that is no mean. It is given row numbers: first all `count`, then without one group at a time."""
+    rows = torch.arange(count)
+    groups = min(groups, count)
+    value = float(statistic(rows))
+    without = np.array([float(statistic(rows[rows % groups != group])) for group in range(groups)])
     weights = torch.randn(REPLICATES, groups, generator=stream("jackknife")).numpy()
     return _normal(value, count, value + weights @ (without - without.mean()) * math.sqrt(1 - 1 / groups))

@@ -1,7 +1,7 @@
-"""Networks F(x, c_noise), in plain torch.
+"""Networks F(x, c_noise, condition), in plain torch.
 
-Each takes the sample shape first and has `layers` (submodule names in forward order), `bottleneck` (one of
-them) and `arguments` (what rebuilds it).
+Each takes the sample shape first. It has `layers` (submodule names in forward order), their `layouts`,
+`bottleneck` (one of them), `condition_classes` (0 if it takes no class) and `arguments` (what rebuilds it).
 """
 
 from collections.abc import Callable

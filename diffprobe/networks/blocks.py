@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diffprobe.networks.cpu_kernels import Dropout, GroupNorm
+from diffprobe.workarounds.dropout import Dropout
+from diffprobe.workarounds.group_norm import GroupNorm
+from diffprobe.workarounds.torch_internals import without_tf32
 
 NEAR_ZERO = 1e-5
 
@@ -35,18 +36,8 @@ class Dense(nn.Linear):
         nn.init.zeros_(self.bias)
 
 
-def without_tf32(device: torch.device) -> AbstractContextManager[object]:
-    """cuDNN rounds float32 convolutions to ten bits unless told not to."""
-    if device.type != "cuda":
-        return nullcontext()
-    cudnn = torch.backends.cudnn
-    return cudnn.flags(cudnn.enabled, cudnn.benchmark, deterministic=cudnn.deterministic, allow_tf32=False)
-
-
 class ExactConv(Conv):
     """A convolution that stays in float32: bf16 rounds a pixel by about as much as sigma 0.002 moves it."""
-
-    full_precision = True
 
     def forward(self, x: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False), without_tf32(x.device):
@@ -54,7 +45,10 @@ class ExactConv(Conv):
 
 
 def group_norm(channels: int) -> nn.GroupNorm:
-    groups = max(count for count in range(1, max(min(32, channels // 4), 1) + 1) if channels % count == 0)
+    """At most 32 groups, each of at least four channels."""
+    groups = max(min(32, channels // 4), 1)
+    while channels % groups:
+        groups -= 1
     return GroupNorm(groups, channels, eps=1e-6)
 
 
@@ -65,7 +59,8 @@ class Resample(nn.Module):
 
     def __init__(self, direction: Literal["up", "down"], taps: Sequence[int], padded: bool = True) -> None:
         super().__init__()
-        self.up, self.box = direction == "up", len(taps) == 2
+        self.up = direction == "up"
+        self.box = len(taps) == 2
         self.padding = (len(taps) - 1) // 2 if padded else 0
         line = torch.tensor(taps) / sum(taps)
         self.register_buffer("kernel", line.outer(line) * (4 if self.up else 1), persistent=False)
@@ -92,11 +87,14 @@ class Block(nn.Module):
         resample: Resample | None = None,
     ) -> None:
         super().__init__()
-        self.scale, self.attention = scale, attention
+        self.scale = scale
+        self.attention = attention
         self.resample = resample or nn.Identity()
-        self.norm0, self.conv0 = group_norm(inputs), Conv(inputs, outputs, 3)
+        self.norm0 = group_norm(inputs)
+        self.conv0 = Conv(inputs, outputs, 3)
         self.affine = Dense(embedding, outputs)
-        self.norm1, self.conv1 = group_norm(outputs), Conv(outputs, outputs, 3, NEAR_ZERO)
+        self.norm1 = group_norm(outputs)
+        self.conv1 = Conv(outputs, outputs, 3, NEAR_ZERO)
         self.dropout = Dropout(dropout)
         self.skip = Conv(inputs, outputs, 1) if inputs != outputs or resample else nn.Identity()
         if attention:
@@ -109,12 +107,15 @@ class Block(nn.Module):
         h = h.add_(self.affine(embedding)[..., None, None])
         h = self.conv1(self.dropout(F.silu(self.norm1(h))))
         x = h.add_(self.skip(self.resample(x))).mul_(self.scale)
-        return self._attend(x).add_(x).mul_(self.scale) if self.attention else x
+        if self.attention:
+            x = self._attend(x).add_(x).mul_(self.scale)
+        return x
 
     def _attend(self, x: Tensor) -> Tensor:
         batch, channels, height, width = x.shape
         tokens = self.qkv(self.norm2(x)).permute(0, 2, 3, 1).reshape(batch, 1, height * width, channels, 3)
-        mixed = F.scaled_dot_product_attention(*tokens.movedim(-1, 0).contiguous())
+        query, key, value = tokens.movedim(-1, 0).contiguous()
+        mixed = F.scaled_dot_product_attention(query, key, value)
         return self.proj(mixed.reshape(batch, height, width, channels).permute(0, 3, 1, 2))
 
 

@@ -11,9 +11,11 @@ from diffprobe.networks.mlp import MLP
 class Separate(nn.ModuleList):
     """Any networks, one after the other."""
 
-    def forward(self, x: Tensor, c_noise: Tensor) -> Tensor:
-        parts = zip(self, x, c_noise, strict=True)
-        return torch.stack([network(rows, level.expand(len(rows))) for network, rows, level in parts])
+    def forward(self, x: Tensor, c_noise: Tensor, *condition: Tensor) -> Tensor:
+        outputs = []
+        for network, samples, level in zip(self, x, c_noise, strict=True):
+            outputs.append(network(samples, level.expand(len(samples)), *condition))
+        return torch.stack(outputs)
 
     def members(self) -> list[nn.Module]:
         return list(self)
@@ -38,28 +40,31 @@ class _StackedLinear(nn.Module):
 
 
 class Stacked(nn.Module):
-    """MLPs whose layers each run as one batched product."""
+    """MLPs whose layers each run as one batched product, which is several times as fast as `Separate`."""
 
     def __init__(self, networks: list[nn.Module]) -> None:
         super().__init__()
         self.count = len(networks)
         self.stack = copy.deepcopy(networks[0])
-        self.linear = [name for name, layer in self.stack.named_modules() if isinstance(layer, nn.Linear)]
-        for name in self.linear:
-            layers = [dict(network.named_modules())[name] for network in networks]
-            self.stack.set_submodule(name, _StackedLinear(layers))
+        for name, layer in networks[0].named_modules():
+            if isinstance(layer, nn.Linear):
+                layers = [dict(network.named_modules())[name] for network in networks]
+                self.stack.set_submodule(name, _StackedLinear(layers))
 
     def forward(self, x: Tensor, c_noise: Tensor) -> Tensor:
         return self.stack(x, c_noise)
 
     def members(self) -> list[nn.Module]:
-        stacked = dict(self.stack.named_modules())
-        # The memo hands deepcopy each member's own layer in place of the stacked one.
-        return [
-            copy.deepcopy(self.stack, {id(stacked[name]): stacked[name].member(index) for name in self.linear})
-            for index in range(self.count)
-        ]
+        return [self._member(index) for index in range(self.count)]
+
+    def _member(self, index: int) -> nn.Module:
+        layers = [layer for layer in self.stack.modules() if isinstance(layer, _StackedLinear)]
+        # The memo hands deepcopy the member's own layer in place of each stacked one.
+        return copy.deepcopy(self.stack, {id(layer): layer.member(index) for layer in layers})
 
 
 def group(networks: list[nn.Module]) -> Separate | Stacked:
-    return Stacked(networks) if type(networks[0]) is MLP else Separate(networks)
+    first = networks[0]
+    if type(first) is MLP and not first.condition_classes:
+        return Stacked(networks)
+    return Separate(networks)

@@ -1,0 +1,147 @@
+"""The one owner of a run's evaluation schedule and table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import EarlyStopping
+
+from diffprobe.callbacks.evaluation import Evaluation
+from diffprobe.callbacks.monitors import Scalars
+from diffprobe.callbacks.tasks import SamplesTask, SweepTask, Task
+from diffprobe.callbacks.trainer_state import callbacks_of, ends_step, ends_training, is_fitting
+from diffprobe.errors import InputError
+from diffprobe.workarounds.lightning_internals import check_early_stopping, silence_early_stopping
+
+
+class Request(Callback):
+    """Something to evaluate. Among a Trainer's callbacks, it sees to it that there is an `Evaluator`."""
+
+    def task(self, others: Sequence["Request"]) -> Task:
+        """What it asks for. `others` are all requests of the run, which it may read."""
+        raise NotImplementedError
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        callbacks = callbacks_of(trainer)
+        if not any(isinstance(callback, Evaluator) for callback in callbacks):
+            callbacks.insert(callbacks.index(self) + 1, Evaluator())
+
+
+class Evaluator(Callback):
+    """Evaluates each request on its schedule, at the end of training, and in `validate` and `test`.
+
+    It sees a snapshot of the module's `denoiser`, and leaves the random number generators as they were.
+
+    Args:
+        requests: Further requests, besides those among the Trainer's callbacks.
+        may_start_over: Whether a run from step 0 may replace rows under its name. That is safe only if somebody
+            has checked that they came from the same config.
+    """
+
+    def __init__(self, requests: Sequence[Request] = (), may_start_over: bool = False) -> None:
+        self.requests = list(requests)
+        self.may_start_over = may_start_over
+        self._tasks: list[Task] = []
+        self._evaluated_at: dict[Task, int] = {}
+        self._evaluation: Evaluation | None = None
+        self._stoppers: list[EarlyStopping] = []
+        self._has_trained = False
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        requests = self.requests + [callback for callback in callbacks_of(trainer) if isinstance(callback, Request)]
+        self._tasks = [request.task(requests) for request in requests]
+        self._evaluated_at = {}
+        self._evaluation = None
+        self._stoppers = []
+        self._has_trained = False
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._tasks:
+            self._evaluation = Evaluation(trainer, self._tasks)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._has_trained = True
+        if self._evaluation is not None:
+            self._drop_rows_of_lost_steps(trainer, self._evaluation)
+            self._take_over_early_stopping(trainer, self._evaluation)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        has_just_resumed = trainer.global_step > 0 and not self._evaluated_at
+        if has_just_resumed:  # the run may have been stopped inside this step's evaluation
+            self._evaluate(trainer, self._due(trainer))
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if ends_step(trainer, batch_idx):
+            self._evaluate(trainer, self._tasks if ends_training(trainer) else self._due(trainer))
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stoppers = []
+        self._finish(trainer)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not is_fitting(trainer):
+            self.on_test_end(trainer, pl_module)
+
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._tasks:
+            self._evaluation = Evaluation(trainer, self._tasks)
+            self._finish(trainer)
+
+    def _due(self, trainer: Trainer) -> list[Task]:
+        return [task for task in self._tasks if task.schedule.is_due(trainer)]
+
+    def _was_finished_before(self, trainer: Trainer) -> bool:
+        return is_fitting(trainer) and not self._has_trained
+
+    def _finish(self, trainer: Trainer) -> None:
+        if self._evaluation is not None:
+            self._evaluate(trainer, self._tasks)
+            self._evaluation.export(only_if_missing=self._was_finished_before(trainer))
+
+    def _evaluate(self, trainer: Trainer, due: Sequence[Task]) -> None:
+        if self._evaluation is None or not due:
+            return
+        step = trainer.global_step
+        tasks = [task for task in due if self._evaluated_at.get(task) != step]
+        sweep_tasks = [task for task in tasks if isinstance(task, SweepTask)]
+        if sweep_tasks:
+            self._publish(trainer, self._evaluation.measure(sweep_tasks))
+        for task in tasks:
+            if isinstance(task, SamplesTask):
+                self._evaluation.draw_samples(task, only_if_missing=self._was_finished_before(trainer))
+            self._evaluated_at[task] = step
+
+    def _publish(self, trainer: Trainer, scalars: Scalars) -> None:
+        """Hands new values to Lightning's monitors and loggers."""
+        values = scalars.monitored | scalars.shown
+        if not values:
+            return
+        trainer.callback_metrics.update({name: torch.tensor(value) for name, value in scalars.monitored.items()})
+        for logger in trainer.loggers:
+            logger.log_metrics(values, step=trainer.global_step)
+        for stopper in self._stoppers:
+            if _series_of(stopper.monitor) in map(_series_of, values):
+                check_early_stopping(stopper, trainer)
+
+    def _drop_rows_of_lost_steps(self, trainer: Trainer, evaluation: Evaluation) -> None:
+        """Later rows come from steps that the checkpoint does not hold, which are about to be trained again."""
+        had_later_rows = evaluation.results.drop_after(evaluation.model_name, trainer.global_step)
+        if had_later_rows and trainer.global_step == 0 and not self.may_start_over:
+            raise InputError(
+                f"{evaluation.folder} holds results of an earlier {evaluation.model_name}; "
+                "choose another default_root_dir"
+            )
+
+    def _take_over_early_stopping(self, trainer: Trainer, evaluation: Evaluation) -> None:
+        """An EarlyStopping that watches one of the run's values looks only when that value is new."""
+        names = evaluation.names.all()
+        self._stoppers = [each for each in trainer.early_stopping_callbacks if _series_of(each.monitor) in names]
+        for stopper in self._stoppers:
+            silence_early_stopping(stopper)
+
+
+def _series_of(scalar: str) -> str:
+    return scalar.partition("/")[0]

@@ -1,0 +1,83 @@
+"""Rows of the results table as scalars, for Lightning's monitors and for the loggers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from diffprobe.metrics import CellMetric
+from diffprobe.results.shapes import SHAPES
+from diffprobe.results.summary import best_layer, best_row, curve_of, marked_row, peak_columns
+from diffprobe.results.table import as_table, series, variant_suffix
+from diffprobe.sweeps.sweep import Sweep
+
+
+@dataclass
+class Scalars:
+    """`monitored` values owe nothing to the test split. Those that are only `shown` must not choose anything."""
+
+    monitored: dict[str, float] = field(default_factory=dict)
+    shown: dict[str, float] = field(default_factory=dict)
+
+
+class ScalarNames:
+    """Names each series of a run: by its metric, then `_noisy`, then what sets it apart from that metric's first."""
+
+    def __init__(self, sweeps: Sequence[Sweep]) -> None:
+        jobs = [sweep.main for sweep in sweeps]
+        self._planned = as_table(planned.columns for job in jobs for planned in job.planned.values())
+        metrics = [metric for job in jobs for metric in job.metrics]
+        self._with_one_input = {metric.name for metric in metrics if isinstance(metric, CellMetric) and metric.input}
+
+    def all(self) -> set[str]:
+        return {self.of(rows) for rows in series(self._planned)}
+
+    def of(self, rows: pd.DataFrame) -> str:
+        name = rows["metric"].iloc[0]
+        if rows["input"].iloc[0] == "noisy" and name not in self._with_one_input:
+            name += "_noisy"
+        return name + variant_suffix(rows, self._planned)
+
+
+def scalars(table: pd.DataFrame, names: ScalarNames) -> Scalars:
+    """For the rows that one model has just got."""
+    found = Scalars()
+    for rows in series(table):
+        name = names.of(rows)
+        has_validation = rows["validation"].notna().any()
+        if rows["input"].isna().all():  # a number of the whole model
+            if has_validation:
+                found.monitored[name] = rows["validation"].iloc[0]
+            else:
+                found.shown[name] = rows["value"].iloc[0]
+            continue
+        found.shown |= _cell_values(name, rows)
+        summary = {f"{name}/{key}": value for key, value in _curve_summary(rows).items()}
+        if has_validation:
+            found.monitored |= summary
+        else:
+            found.shown |= summary
+    return found
+
+
+def _cell_values(name: str, rows: pd.DataFrame) -> dict[str, float]:
+    has_several_layers = rows["layer"].nunique() > 1
+    values = {}
+    for row in rows.itertuples():
+        parts = [name, row.layer] if has_several_layers else [name]
+        if pd.notna(row.sigma):
+            parts.append(f"sigma={row.sigma:.4g}")
+        values["/".join(parts)] = row.value
+    return values
+
+
+def _curve_summary(rows: pd.DataFrame) -> dict[str, float]:
+    """From the held-out values if the metric has any, and else from the test values."""
+    best = best_row(rows)
+    line = best_layer(rows)
+    curve = curve_of(line, held_out=best is not None)
+    summary = {"best": marked_row(line)["value"] if best is None else best["validation"]}
+    if line["sigma"].notna().all():
+        summary |= peak_columns(line, curve)
+        summary |= {shape: float(curve.shape == shape) for shape in SHAPES}
+    return summary

@@ -1,0 +1,80 @@
+"""The sweeps that serve a run's tasks at one step."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from diffprobe.callbacks.tasks import SweepTask
+from diffprobe.datasets import DataSplits, open_data
+from diffprobe.encoders import Encoder
+from diffprobe.files import digest
+from diffprobe.runtime.ranks import Ranks
+from diffprobe.sweeps.options import SweepOptions
+from diffprobe.sweeps.sweep import Sweep
+
+
+class RunSweeps:
+    """Opens each task's data once for the whole run. `default_data` is the Trainer's DataModule, if it has one."""
+
+    def __init__(self, tasks: Sequence[SweepTask], model: Encoder, default_data: Any) -> None:
+        self._data: dict[SweepTask, DataSplits] = {}
+        opened: dict[object, DataSplits] = {}
+        for task in tasks:
+            source = default_data if task.data is None else task.data
+            key = source if isinstance(source, str | Path) else id(source)
+            if key not in opened:
+                opened[key] = _named_apart(open_data(source, model), list(opened.values()))
+            self._data[task] = opened[key]
+
+    def for_task(self, task: SweepTask, model: Encoder, ranks: Ranks) -> Sweep:
+        data = self._data[task]
+        return Sweep(model, data, _capped(task.options, data), ranks)
+
+    def for_tasks(self, tasks: Sequence[SweepTask], model: Encoder, ranks: Ranks) -> list[Sweep]:
+        """Tasks that differ only in their metrics share one sweep, and so their forward passes."""
+        groups: list[list[SweepTask]] = []
+        for task in tasks:
+            matching = [group for group in groups if self._differ_only_in_metrics(group[0], task)]
+            if matching:
+                matching[0].append(task)
+            else:
+                groups.append([task])
+        sweeps = []
+        for group in groups:
+            data = self._data[group[0]]
+            options = group[0].options.changed(metrics=[metric for task in group for metric in task.options.metrics])
+            sweeps.append(Sweep(model, data, _capped(options, data), ranks))
+        return sweeps
+
+    def _differ_only_in_metrics(self, a: SweepTask, b: SweepTask) -> bool:
+        return self._data[a] is self._data[b] and _all_but_metrics(a.options) == _all_but_metrics(b.options)
+
+
+def _all_but_metrics(options: SweepOptions) -> dict[str, Any]:
+    """Tensors do not compare as equal or unequal, so a tensor as the condition is stood for by its identity."""
+    condition = options.condition
+    return options.values() | {"metrics": None, "condition": id(condition) if torch.is_tensor(condition) else condition}
+
+
+def _named_apart(data: DataSplits, others: list[DataSplits]) -> DataSplits:
+    """Two dictionaries of arrays, or two folders called `images`, must not share their rows."""
+    for other in others:
+        if other.name == data.name and _content(other) != _content(data):
+            return replace(data, name=f"{data.name}-{digest(_content(data))[:6]}")
+    return data
+
+
+def _content(data: DataSplits) -> list[str]:
+    return [data.train.identity, data.test.identity]
+
+
+def _capped(options: SweepOptions, data: DataSplits) -> SweepOptions:
+    """A callback's sample counts only bound its cost, so one config serves smaller data too."""
+    if options.probe_size is not None and options.probe_size > len(data.train):
+        options = options.changed(probe_size=None)
+    if options.test_size is not None and options.test_size > len(data.test):
+        options = options.changed(test_size=None)
+    return options

@@ -1,0 +1,209 @@
+"""The encoder interface."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from diffprobe.encoders.discovery import Anatomy, evaluating
+from diffprobe.encoders.readouts import MEAN, ReadoutLike, as_readout
+from diffprobe.encoders.taps import Recorder, Tap
+from diffprobe.errors import InputError, checks_keywords, require_count
+
+
+@dataclass
+class Output:
+    """What one forward pass gave: the `features` (B, ...) of each tap, and the `posterior` (B, ...) if asked for."""
+
+    features: dict[Tap, Tensor] = field(default_factory=dict)
+    posterior: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a model comes from, for the results table. `data` rebuilds the data it was trained on."""
+
+    name: str = "model"
+    step: int | None = None
+    seed: int | None = None
+    subset_size: int | None = None
+    data: dict[str, Any] | None = None
+
+
+class Encoder(nn.Module):
+    """Anything with named layers that turns samples into features. A subclass implements `observe`.
+
+    Attributes:
+        shape: The shape of one sample. Images are (C, H, W) and lie in [-1, 1].
+        layers: The names of its layers, in forward order.
+        layouts: The layout of each layer's output, where it is known.
+        bottleneck: The layer that the alias `bottleneck` stands for.
+        provenance: Its name, and what is known of its training.
+        recipe: Plain values that, with the weights, fix what it computes. It is None if user code is involved.
+    """
+
+    def __init__(self, shape: Sequence[int], anatomy: Anatomy) -> None:
+        super().__init__()
+        self.shape = tuple(shape)
+        self.layers = list(anatomy.layers)
+        self.layouts = dict(anatomy.layouts)
+        self.bottleneck = anatomy.bottleneck
+        if self.bottleneck is None and self.layers:
+            self.bottleneck = self.layers[len(self.layers) // 2]
+        self.provenance = Provenance()
+        self.recipe: Any = None
+
+    def observe(self, x: Tensor, recorder: Recorder) -> None:
+        """Runs on x (B, *shape), and hands the output of each layer to `recorder`."""
+        raise NotImplementedError
+
+    @checks_keywords
+    def features(
+        self,
+        images: Tensor | np.ndarray,
+        sigma: float | None = None,
+        layers: str | Sequence[str] = "bottleneck",
+        readout: ReadoutLike = "mean",
+        condition: int | Tensor | None = None,
+        batch_size: int = 64,
+    ) -> dict[str, Tensor]:
+        """The features of some samples, in evaluation mode and without gradients. No noise is added.
+
+        Args:
+            images: Samples (B, *shape). Images are floats in [-1, 1], or uint8.
+            sigma: The noise level that a denoiser is told. A plain encoder takes none.
+            layers: Names, patterns such as `blocks.*`, `bottleneck` or `all`.
+            readout: `mean`, `max` or `cls` for (B, C), `none` for (B, C, H, W), or a function of your own.
+            condition: For a conditional model: one class, or a tensor (B, ...) or (1, ...). By default the null one.
+            batch_size: Samples in a forward pass.
+
+        Returns:
+            Each layer's float32 features, in forward order and on the device of `images`.
+        """
+        require_count(batch_size=batch_size)
+        x = self._as_samples(images)
+        taps = self.taps([layers] if isinstance(layers, str) else layers, [readout])
+        conditions = self.batch_condition(condition, len(x))
+        outputs = []
+        with evaluating(self):
+            for start in range(0, len(x), batch_size):
+                rows = slice(start, start + batch_size)
+                encoded = self.encode(x[rows].to(self._example_tensor()))
+                output = self.run(encoded, sigma, taps, condition=None if conditions is None else conditions[rows])
+                outputs.append([output.features[tap].to(x.device) for tap in taps])
+        return {tap.layer: torch.cat(parts) for tap, parts in zip(taps, zip(*outputs, strict=True), strict=True)}
+
+    def run(
+        self,
+        x: Tensor,
+        sigma: float | Tensor | None,
+        taps: Sequence[Tap] = (),
+        posterior: bool = False,
+        condition: int | Tensor | None = None,
+    ) -> Output:
+        """One forward pass on x (B, *encoded_shape). Without the posterior, it stops at the deepest tap."""
+        recorder = Recorder(taps)
+        conditions = self.batch_condition(condition, len(x))
+        if posterior:
+            return Output(recorder.features, self._forward_pass(x, sigma, conditions, recorder))
+        with recorder.stopping_early():
+            self._forward_pass(x, sigma, conditions, recorder)
+        return Output(recorder.features)
+
+    def _forward_pass(
+        self, x: Tensor, sigma: float | Tensor | None, condition: Tensor | None, recorder: Recorder
+    ) -> Tensor | None:
+        if sigma is not None:
+            raise InputError(f"{self.provenance.name} is no denoiser, so it takes no noise level")
+        self.observe(x, recorder)
+        return None
+
+    def taps(self, layers: Sequence[str], readouts: Sequence[ReadoutLike] = (MEAN,)) -> list[Tap]:
+        """A tap for each of the layers with each of the readouts."""
+        taps = []
+        for layer in self.resolve(layers):
+            if layer not in self.layouts:
+                raise InputError(
+                    f"cannot tell which axis of the layer {layer!r} holds its channels. Name its layout, such as BCHW, "
+                    f"BHWC, BTC or BCT, with layouts={{{layer!r}: 'BHWC'}} in wrap or as an attribute of the network"
+                )
+            for readout in map(as_readout, readouts):
+                if not readout.applies_to(self.layouts[layer]):
+                    raise InputError(
+                        f"the readout {readout.name} needs a class token, and none was found in the layer {layer!r}. "
+                        f"If it has one, say so with layouts={{{layer!r}: Layout('BTC', leading=1)}} in wrap"
+                    )
+                taps.append(Tap(layer, self.layouts[layer], readout))
+        return taps
+
+    def resolve(self, names: Sequence[str]) -> list[str]:
+        """The layers that names, patterns, `all` and `bottleneck` stand for, in forward order."""
+        if not self.layers:
+            raise InputError(f"{self.provenance.name} has no feature layers; use a posterior metric")
+        aliases = {"bottleneck": self.bottleneck or "", "all": "*"}
+        wanted = set()
+        for name in names:
+            pattern = aliases.get(name, str(name))
+            matches = [layer for layer in self.layers if layer == pattern or fnmatchcase(layer, pattern)]
+            if not matches:
+                raise InputError(f"unknown layer {name!r}; choose from bottleneck, all, {', '.join(self.layers)}")
+            wanted.update(matches)
+        return [layer for layer in self.layers if layer in wanted]
+
+    def layer_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each layer's output for a batch of one sample."""
+        recorder = Recorder([], self.layers)
+        x = torch.zeros(1, *self.encoded_shape).to(self._example_tensor())
+        with evaluating(self), recorder.stopping_early():
+            self._forward_pass(x, self.level_near(0.5), None, recorder)
+        return recorder.shapes
+
+    def batch_condition(self, condition: int | Tensor | None, count: int) -> Tensor | None:
+        """The condition as a tensor (count, ...), once it has been checked."""
+        if condition is not None:
+            raise InputError(f"{self.provenance.name} is not conditional, so it takes no condition")
+        return None
+
+    def level_near(self, sigma: float) -> float | None:
+        """The valid noise level that is nearest to `sigma`. A plain encoder has none."""
+        return None
+
+    def at(self, sigma: float | None) -> "Encoder":
+        """The part of the model that serves one level."""
+        return self
+
+    @property
+    def encoded_shape(self) -> tuple[int, ...]:
+        """The shape of one sample after `encode`."""
+        return self.shape
+
+    @property
+    def is_latent(self) -> bool:
+        return self.encoded_shape != self.shape
+
+    def encode(self, x: Tensor) -> Tensor:
+        """From data to what `run` takes, which is where noise is added. Only latent models change it."""
+        return x
+
+    def decode(self, x: Tensor) -> Tensor:
+        return x
+
+    @property
+    def tolerates_bf16(self) -> bool:
+        """Whether reduced precision is both faster and harmless."""
+        return False
+
+    def _example_tensor(self) -> Tensor:
+        """A tensor with the device and the type of the weights."""
+        return next(self.parameters(), torch.empty(0))
+
+    def _as_samples(self, images: Tensor | np.ndarray) -> Tensor:
+        x = images if isinstance(images, Tensor) else torch.tensor(np.ascontiguousarray(images))
+        if tuple(x.shape[1:]) != self.shape or not len(x):
+            expected = ", ".join(map(str, self.shape))
+            raise InputError(f"{self.provenance.name} takes samples of shape (B, {expected}), not {tuple(x.shape)}")
+        return x / 127.5 - 1 if x.dtype == torch.uint8 else x

@@ -1,0 +1,27 @@
+"""The encoder that does nothing."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from diffprobe.encoders.base import Encoder, Provenance
+from diffprobe.encoders.discovery import Anatomy
+from diffprobe.encoders.layouts import Layout
+from diffprobe.encoders.taps import Recorder
+
+LARGEST_SIDE = 32
+
+
+class Pixels(Encoder):
+    """The sample as its own feature vector. Images above 32 x 32 are averaged down to that."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__(shape, Anatomy(["pixels"], {"pixels": Layout("BC")}))
+        self.provenance = Provenance("baseline/pixels")
+        self.recipe = "pixels"
+
+    def observe(self, x: Tensor, recorder: Recorder) -> None:
+        if x.ndim == 4:
+            x = F.adaptive_avg_pool2d(x, (min(x.shape[2], LARGEST_SIDE), min(x.shape[3], LARGEST_SIDE)))
+        recorder.record("pixels", x.flatten(1))

@@ -1,0 +1,79 @@
+"""Taps, and the recorder that serves any number of them from one forward pass."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from diffprobe.encoders.layouts import Layout
+from diffprobe.encoders.readouts import Readout
+from diffprobe.errors import InputError
+
+
+@dataclass(frozen=True)
+class Tap:
+    """A layer, the layout of its output and a readout: the unit that is requested, cached and named in a row."""
+
+    layer: str
+    layout: Layout
+    readout: Readout
+
+    def read(self, output: Tensor) -> Tensor:
+        """The float32 features (B, ...) of the layer's output."""
+        return self.readout(output, self.layout)
+
+
+class _AllRecorded(BaseException):
+    """Ends a forward pass. It is no Exception, so that a handler inside a user's network cannot swallow it."""
+
+
+class Recorder:
+    """Collects what one forward pass gives at some layers.
+
+    Attributes:
+        features: What each tap has read.
+        shapes: The shape of each layer's output, with the batch axis.
+    """
+
+    def __init__(self, taps: Sequence[Tap], other_layers: Sequence[str] = ()) -> None:
+        self.taps = list(taps)
+        self.layers = list(dict.fromkeys([*(tap.layer for tap in taps), *other_layers]))
+        self.features: dict[Tap, Tensor] = {}
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self._stops_early = False
+
+    def record(self, layer: str, output: Tensor) -> None:
+        """A layer that is called several times keeps its first output."""
+        if layer not in self.layers or layer in self.shapes:
+            return
+        self.shapes[layer] = tuple(output.shape)
+        for tap in self.taps:
+            if tap.layer == layer:
+                self.features[tap] = tap.read(output)
+        if self._stops_early and len(self.shapes) == len(self.layers):
+            raise _AllRecorded
+
+    @contextmanager
+    def stopping_early(self) -> Iterator[None]:
+        """Leaves the block as soon as the deepest layer has been recorded."""
+        self._stops_early = True
+        with suppress(_AllRecorded):
+            yield
+
+    @contextmanager
+    def watching(self, network: nn.Module, item: int = 0) -> Iterator[None]:
+        """Records the submodules of `network` during the block. Of an output that is a tuple, it takes `item`."""
+
+        def hook(layer: str, module: nn.Module, inputs: Any, output: Any) -> None:
+            self.record(layer, output if isinstance(output, Tensor) else output[item])
+
+        with ExitStack() as hooks:
+            for layer in self.layers:
+                hooks.enter_context(network.get_submodule(layer).register_forward_hook(partial(hook, layer)))
+            yield
+        for layer in self.layers:
+            if layer not in self.shapes:
+                raise InputError(f"the layer {layer!r} is not called in the network's forward pass")

@@ -1,1 +1,0 @@
-"""The sweep, its feature cache and its results table."""

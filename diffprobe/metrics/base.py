@@ -1,0 +1,191 @@
+"""The three kinds of metric: of one cell, of a curve over noise levels, and of the whole model."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from diffprobe.denoisers import Denoiser
+from diffprobe.encoders import Encoder
+from diffprobe.errors import InputError, require_choice
+from diffprobe.metrics.context import MetricContext
+from diffprobe.metrics.uncertainty import Estimate
+from diffprobe.runtime.extraction import ForwardPass, Outlet
+from diffprobe.runtime.fingerprints import tensor_fingerprint
+from diffprobe.theory import Mixture
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Where features come from: a level (None for a plain encoder), `clean` or `noisy` input, and an outlet."""
+
+    sigma: float | None
+    input: str
+    outlet: Outlet
+
+
+@dataclass(frozen=True)
+class Score:
+    """What a metric found.
+
+    Attributes:
+        estimate: The value that is reported, with its interval.
+        validation: A value in which the test split had no part. Only this may choose a level, layer or checkpoint.
+        probe_c: The inverse strength of a probe's penalty.
+        details: Whatever a curve metric needs from its member.
+        pictures: By name, images (rows, columns, C, H, W) in [-1, 1] that a training run shows.
+    """
+
+    estimate: Estimate
+    validation: Estimate | None = None
+    probe_c: float | None = None
+    details: Any = None
+    pictures: dict[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    """A value that the theory gives, under the model name `theory/NAME`."""
+
+    name: str
+    value: float
+
+
+class Metric:
+    """Everything about one kind of number. Subclass `CellMetric`, `CurveMetric` or `ModelMetric`.
+
+    Each argument of the constructor that is kept as an attribute of the same name becomes a column of the
+    metric's rows, so that two settings of one metric never mix.
+
+    Attributes:
+        name: The `metric` column.
+        label: The axis label. By default the name.
+        lower_is_better: Which direction wins.
+        is_share: Whether its values lie from 0 to 1, as an accuracy's do.
+        split: Which samples `n` counts: test, train or generated.
+        needs_labels: Whether unlabelled data are refused.
+        needs_denoiser: Whether a plain encoder is refused, and left out as a baseline.
+        needs_training_data: Whether it looks at what the model was trained on, whatever data are probed.
+    """
+
+    name: str
+    label: str = ""
+    lower_is_better: bool = False
+    is_share: bool = False
+    split: str = "test"
+    needs_labels: bool = False
+    needs_denoiser: bool = False
+    needs_training_data: bool = False
+
+    def options(self) -> dict[str, float | str | None]:
+        """Its own settings, as cells of the results table."""
+        arguments = inspect.signature(type(self)).parameters
+        return {name: _as_cell(getattr(self, name)) for name in arguments if _is_option(self, name)}
+
+    def setting(self) -> str:
+        """Metrics with the same setting have the same rows."""
+        return f"{self.name} {self.options()}"
+
+    def applies_to(self, model: Encoder) -> bool:
+        return isinstance(model, Denoiser) or not self.needs_denoiser
+
+    def check(self, context: MetricContext) -> None:
+        """Raises an InputError, before any work, if it cannot be measured."""
+        model = context.extractor.encoder
+        if not self.applies_to(model):
+            raise InputError(f"{self.name} needs a denoiser, and {model.provenance.name} is a plain encoder")
+        if self.needs_labels:
+            context.samples.require_labels(self.name)
+
+
+class CellMetric(Metric, ABC):
+    """A number for each level, input and tap.
+
+    Attributes:
+        reads: The splits whose arrays `score` gets, in this order: train, test or both.
+        reads_posterior: Whether those arrays are the posterior and not a tap's features. They stay on the CPU.
+        flattens: Whether each array is (N, D). Otherwise it keeps its shape, such as (N, C, H, W).
+        input: `clean` or `noisy`, if the metric has only one meaning, whatever the sweep asks for.
+    """
+
+    reads: Sequence[str] = ("train", "test")
+    reads_posterior: bool = False
+    flattens: bool = True
+    input: str | None = None
+
+    @abstractmethod
+    def score(self, context: MetricContext, *arrays: Any, **_: Any) -> Score:
+        """Gets one float32 array for each of its `passes`. It runs on one rank only, without gradients."""
+
+    def passes(self, context: MetricContext, cell: Cell) -> list[ForwardPass]:
+        """The forward passes that it reads at a cell. By default, one for each split in `reads`."""
+        splits = {"train": context.samples.train, "test": context.samples.test}
+        return [ForwardPass(splits[name], cell.sigma, cell.input == "noisy") for name in self.reads]
+
+    def prepare(self, context: MetricContext) -> None:
+        """Runs on all ranks before any `score`: the place for shared work, kept with `context.remember`."""
+
+    def closed_form(self, mixture: Mixture, sigma: float, noisy: bool) -> ClosedForm | None:
+        """What the theory says on MoLRG data, if anything."""
+        return None
+
+    def applies_to(self, model: Encoder) -> bool:
+        return isinstance(model, Denoiser) or not (self.needs_denoiser or self.reads_posterior)
+
+    def check(self, context: MetricContext) -> None:
+        super().check(context)
+        for name in self.reads:
+            require_choice(f"split for {self.name} to read", name, ("train", "test"))
+        if "test" in self.reads and len(context.samples.test) < 2:
+            raise InputError(f"{self.name} needs two or more test samples from {context.samples.data.name}")
+
+
+class CurveMetric(Metric, ABC):
+    """A number for each level, input and tap that depends on the other levels too.
+
+    Attributes:
+        member: The cell metric that it builds on.
+    """
+
+    member: CellMetric
+
+    @abstractmethod
+    def combine(self, context: MetricContext, scores: list[Score]) -> list[Score]:
+        """From the member's scores at all levels, in ascending order, to its own."""
+
+    def check(self, context: MetricContext) -> None:
+        super().check(context)
+        self.member.check(context)
+
+
+class ModelMetric(Metric, ABC):
+    """One number for the whole model."""
+
+    @abstractmethod
+    def score(self, context: MetricContext) -> Score:
+        """Runs on all ranks, which must all return the same."""
+
+    def sample_count(self) -> int:
+        """How many samples it will put through the model, for the progress bar."""
+        return 0
+
+
+def _is_option(metric: Metric, name: str) -> bool:
+    """An argument such as `label` only describes the metric."""
+    return hasattr(metric, name) and name not in Metric.__annotations__
+
+
+def _as_cell(value: Any) -> float | str | None:
+    if isinstance(value, bool | Path | list | tuple | dict):
+        return str(value)
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, Tensor):
+        return f"tensor {tensor_fingerprint({'option': value})[:12]}"
+    if hasattr(value, "tolist"):
+        return _as_cell(value.tolist())
+    return getattr(value, "__name__", type(value).__name__)

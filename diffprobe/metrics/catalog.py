@@ -1,0 +1,61 @@
+"""The shipped metrics by name, and how a user's own join them."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from diffprobe.errors import InputError, require_choice
+from diffprobe.metrics.accuracy import EnsembleAccuracy, KnnAccuracy, PosteriorAccuracy, ProbeAccuracy
+from diffprobe.metrics.base import CellMetric, CurveMetric, Metric, ModelMetric
+from diffprobe.metrics.csnr import CSNR
+from diffprobe.metrics.distances import CKA, SWD
+from diffprobe.metrics.generalization import GeneralizationScore
+from diffprobe.metrics.icr import ICR
+from diffprobe.user_code import import_named
+
+_SHIPPED: list[type[Metric]] = [
+    ProbeAccuracy,
+    KnnAccuracy,
+    EnsembleAccuracy,
+    PosteriorAccuracy,
+    CSNR,
+    SWD,
+    CKA,
+    ICR,
+    GeneralizationScore,
+]
+METRICS = {kind.name: kind for kind in _SHIPPED}
+DEFAULT_METRIC = ProbeAccuracy.name
+
+MetricLike = str | Metric | type[Metric]
+
+
+def is_shipped(metric: Metric) -> bool:
+    return type(metric) in _SHIPPED
+
+
+def as_metric(given: MetricLike, options: Mapping[str, Any]) -> Metric:
+    """From a shipped name, `module.Class`, a class or an object. A shipped name takes its settings from `options`."""
+    if isinstance(given, str) and "." not in given:
+        require_choice("metric", given, METRICS)
+        kind = METRICS[given]
+        return kind(**{name: options[name] for name in inspect.signature(kind).parameters if name in options})
+    found = import_named(given) if isinstance(given, str) else given
+    metric = found() if inspect.isclass(found) and issubclass(found, Metric) else found
+    if not isinstance(metric, CellMetric | CurveMetric | ModelMetric):
+        raise InputError(f"{given!r} is no metric; subclass diffprobe.metrics.CellMetric, CurveMetric or ModelMetric")
+    if not isinstance(getattr(metric, "name", None), str):
+        raise InputError(f"the metric {type(metric).__name__} needs a `name` for its rows")
+    if metric.name in METRICS and not is_shipped(metric):
+        raise InputError(f"{metric.name!r} is the name of a shipped metric; give {type(metric).__name__} another")
+    return metric
+
+
+def distinct(metrics: Sequence[Metric]) -> list[Metric]:
+    """Drops repeats, and refuses two different metrics whose rows would be the same rows."""
+    kept: dict[str, Metric] = {}
+    for metric in metrics:
+        first = kept.setdefault(metric.setting(), metric)
+        if type(first) is not type(metric) or repr(vars(first)) != repr(vars(metric)):
+            raise InputError(f"two different metrics have the name {metric.name!r} and the same options; rename one")
+    return list(kept.values())

@@ -1,0 +1,111 @@
+"""The generalization score: the share of generated samples that copy no training sample."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from diffprobe.datasets import Split
+from diffprobe.errors import InputError, require_count
+from diffprobe.metrics.base import ModelMetric, Score
+from diffprobe.metrics.context import MetricContext
+from diffprobe.metrics.descriptors import Descriptor, open_descriptor
+from diffprobe.metrics.memorization import Copies, CopyRule, DescriptorRule, PixelRule, best_similarity
+from diffprobe.runtime.generation import generate, sampling_levels
+
+_PAIRS_SHOWN = 16
+_MOST_SAMPLES_AT_ONCE = 10000
+_MOST_HELD_OUT_IMAGES = 2000
+
+
+@dataclass
+class GeneralizationScore(ModelMetric):
+    """Draws samples with Heun's sampler, and compares them with what the model was trained on.
+
+    Args:
+        samples: How many are generated.
+        descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
+    """
+
+    samples: int = 1000
+    descriptor: str = "pixels"
+
+    name = "generalization_score"
+    label = "Generalization score"
+    is_share = True
+    split = "generated"
+    needs_denoiser = True
+    needs_training_data = True
+
+    def __post_init__(self) -> None:
+        require_count(samples=self.samples)
+
+    def sample_count(self) -> int:
+        return self.samples
+
+    def check(self, context: MetricContext) -> None:
+        super().check(context)
+        sampling_levels(context.denoiser)
+        data = context.samples.data
+        if len(data.seen) < 2:
+            raise InputError("the generalization score needs two or more training samples")
+        if self.descriptor == "pixels":
+            return
+        if len(data.seen.shape) != 3:
+            raise InputError(f"the descriptor {self.descriptor} needs images, and {data.name} holds vectors")
+        if self._descriptor(context).threshold is None and not len(data.test):
+            raise InputError(f"a timm descriptor needs held-out images for its threshold; {data.name} has none")
+
+    def score(self, context: MetricContext) -> Score:
+        return self.score_samples(context, generate(context.extractor, self.samples))
+
+    def score_samples(self, context: MetricContext, samples: Tensor) -> Score:
+        """For any samples (N, ...), such as held-out real ones as a control."""
+        from diffprobe.metrics.streaming import StreamingGeneralization
+
+        ranks = context.extractor.ranks
+        rule = self._rule(context)
+        parts = samples.split(min(_MOST_SAMPLES_AT_ONCE, math.ceil(len(samples) / ranks.world)))
+        found = ranks.distribute([partial(_apply, rule, part, context.device) for part in parts])
+        meter = StreamingGeneralization(rule, sync_on_compute=False)
+        for part, copies in zip(parts, found, strict=True):
+            meter.update(part, copies.copied)
+        estimate = meter.estimate()
+        if samples.ndim != 4:
+            return Score(estimate, validation=estimate)
+        nearest = torch.cat([copies.nearest for copies in found])[:_PAIRS_SHOWN]
+        pairs = torch.stack([samples[:_PAIRS_SHOWN], context.samples.data.seen.samples(nearest)])
+        return Score(estimate, validation=estimate, pictures={"nearest_training_images": pairs})
+
+    def _descriptor(self, context: MetricContext) -> Descriptor:
+        return context.remember(self.descriptor, partial(open_descriptor, self.descriptor, context.device))
+
+    def _rule(self, context: MetricContext) -> CopyRule:
+        data = context.samples.data
+        if self.descriptor == "pixels":
+            return PixelRule(data.seen, data.mirrored)
+        descriptor = self._descriptor(context)
+        views = [_describe(context, descriptor, data.seen)]
+        if data.mirrored:
+            views.append(_describe(context, descriptor, data.seen, flip=True))
+        bank = torch.stack(views)
+        threshold = descriptor.threshold
+        if threshold is None:  # one held-out real image in a hundred counts as a copy
+            held_out = data.limited(data.test, min(len(data.test), _MOST_HELD_OUT_IMAGES), "test_size")
+            similarity, _ = best_similarity(_describe(context, descriptor, held_out), bank.flatten(0, 1))
+            threshold = float(similarity.quantile(0.99))
+        return DescriptorRule(descriptor, bank, threshold)
+
+
+def _apply(rule: CopyRule, samples: Tensor, device: torch.device) -> Copies:
+    return rule(samples.to(device))
+
+
+def _describe(context: MetricContext, descriptor: Descriptor, split: Split, flip: bool = False) -> Tensor:
+    def describe_batch(rows: slice) -> Tensor:
+        images = split.samples(rows, context.device)
+        return descriptor(images.flip(-1) if flip else images)
+
+    return context.extractor.batcher.map_one(len(split), describe_batch)

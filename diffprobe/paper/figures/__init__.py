@@ -1,0 +1,1 @@
+"""One module a figure. `diffprobe.paper.catalog` says what such a module holds."""

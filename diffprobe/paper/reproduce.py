@@ -1,0 +1,82 @@
+"""From a figure's module to its folder: results, picture and verdicts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from diffprobe.errors import InputError
+from diffprobe.files import write_text
+from diffprobe.paper.catalog import FigureModule
+from diffprobe.paper.jobs import Source, runs_of, sweeps_of
+from diffprobe.paper.runner import Runner
+from diffprobe.paper.scale import Scale
+from diffprobe.results.manifest import read_manifest, write_manifest
+from diffprobe.results.seeds import over_seeds
+from diffprobe.results.store import Results
+from diffprobe.results.style import plain, save, set_caption
+from diffprobe.results.table import REFERENCE_PREFIXES, Row, row_key
+from diffprobe.runtime.ranks import Ranks
+
+
+def run_shard(runner: Runner, sources: Sequence[Source], index: int, count: int, at_once: int | None) -> None:
+    """Every `count`-th run, the sweeps that need no other shard's runs, and every `count`-th that needs none."""
+    own_runs = runs_of(sources)[index::count]
+    runner.train(own_runs, at_once)
+    own_names = {run.name for run in own_runs}
+    sweeps = sweeps_of(sources)
+    for source in sweeps:
+        if source.runs and all(run.name in own_names for run in source.runs):
+            runner.rows(source)
+    for source in [source for source in sweeps if not source.runs][index::count]:
+        runner.rows(source)
+
+
+def gather(figure: FigureModule, scale: Scale, runner: Runner, folder: Path) -> None:
+    """Collects a figure's rows, and how they were made, in its own folder."""
+    sources = figure.sources(scale)
+    results = Results()
+    owners: dict[str, Source] = {}
+    protocols = {}
+    for source in sources:
+        rows = runner.rows(source).to_dict("records")
+        _require_own_rows(source, rows, owners)
+        results.add(rows)
+        manifest = read_manifest(runner.folder(source))
+        protocols[source.name] = manifest.get("protocol") or manifest.get("callbacks")
+    results.save(folder)
+    if figure.illustrate:
+        figure.illustrate(runner.open_model, sources, folder)
+    seconds = round(runner.seconds([*runs_of(sources), *sources]))
+    content = {"figure": figure.name, "scale": scale.note, "seconds": seconds, "protocols": protocols}
+    write_manifest(folder, content, Ranks())
+
+
+def _require_own_rows(source: Source, rows: list[Row], owners: dict[str, Source]) -> None:
+    """One model's rows must not replace another's. A baseline may well come from several sources."""
+    for row in rows:
+        owner = owners.setdefault(row_key(row), source)
+        if owner.model_id != source.model_id and not row["model"].startswith(REFERENCE_PREFIXES):
+            raise InputError(f"{owner.name} and {source.name} are both called {row['model']!r}; give each a model_name")
+
+
+def draw(figure: FigureModule, folder: Path) -> pd.DataFrame:
+    """Draws a figure from its folder alone, and returns the verdicts."""
+    table = Results.read(folder).table()
+    if not len(table):
+        raise InputError(f"there are no results in {folder}; run the figure without --plot_only")
+    seeds = table["seed"].nunique()
+    table = over_seeds(table)
+    picture = figure.draw(table, folder)
+    scale = plain(read_manifest(folder).get("scale", ""))
+    set_caption(picture, f"{scale}, {f'{seeds} seeds' if seeds > 1 else 'one seed'}. {picture.get_supxlabel()}")
+    save(picture, folder / figure.name)
+    outcome = verdicts(figure, table)
+    write_text(folder / "verdicts.csv", outcome.to_csv(index=False))
+    return outcome
+
+
+def verdicts(figure: FigureModule, table: pd.DataFrame) -> pd.DataFrame:
+    claims = figure.claims(table) if figure.claims else []
+    lines = [(claim.text, claim.tested_on, claim.finding.verdict, claim.finding.evidence) for claim in claims]
+    return pd.DataFrame(lines, columns=["claim", "tested_on", "verdict", "evidence"])

@@ -1,0 +1,119 @@
+"""Carries out runs and sweeps. A finished one is never repeated, whichever figure asked for it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import torch
+import yaml
+
+from diffprobe.api import sweep
+from diffprobe.configs import merged, read_config
+from diffprobe.denoisers import Denoiser, OptimalPosterior
+from diffprobe.errors import RunError
+from diffprobe.files import write_json, write_text
+from diffprobe.loading import load
+from diffprobe.loading.runs import load_dae_runs
+from diffprobe.paper.jobs import Run, Source
+from diffprobe.results.store import Results
+from diffprobe.results.table import is_reference, latest
+from diffprobe.theory import Mixture
+
+_MOST_RUNS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Works under `out`. `fit_arguments` go to every `diffprobe fit`."""
+
+    out: Path
+    fit_arguments: Sequence[str] = ()
+
+    def folder(self, job: Run | Source) -> Path:
+        """Where a run or a sweep is. A source without a sweep is in its run's folder."""
+        if isinstance(job, Run):
+            return self.out / "runs" / self._run_name(job)
+        if job.options is None:
+            return self.folder(job.runs[0])
+        return self.out / "sweeps" / job.name
+
+    def _run_name(self, run: Run) -> str:
+        """Release 0.1 named a run by its label alone. Such a run is used if it has this very config."""
+        config = self.out / "configs" / f"{run.label}.yaml"
+        if config.exists():
+            unplaced = {"trainer.default_root_dir": None}
+            if merged(read_config(str(config)), unplaced) == merged(run.config, unplaced):
+                return run.label
+        return run.name
+
+    def is_finished(self, job: Run | Source) -> bool:
+        runs = job.runs if isinstance(job, Source) else []
+        return all((self.folder(each) / "finished.json").exists() for each in [job, *runs])
+
+    def seconds(self, jobs: Sequence[Run | Source]) -> float:
+        """The time that these finished jobs took, each counted once."""
+        records = {self.folder(job) / "finished.json" for job in jobs}
+        return sum(json.loads(record.read_bytes())["seconds"] for record in records)
+
+    def _mark_finished(self, job: Run | Source, start: float) -> None:
+        write_json(self.folder(job) / "finished.json", {"seconds": time.monotonic() - start})
+
+    def train(self, runs: Sequence[Run], at_once: int | None = None) -> None:
+        """Each run is a process. On a CPU, single-threaded runs side by side get the most out of the cores."""
+        pending = [run for run in runs if not self.is_finished(run)]
+        cores = torch.get_num_threads()
+        if at_once is None:
+            may_use_all_devices = torch.cuda.is_available() or self.fit_arguments
+            at_once = 1 if may_use_all_devices else min(cores, _MOST_RUNS_AT_ONCE)
+        at_once = max(1, min(at_once, len(pending)))
+        environment = dict(os.environ)
+        if at_once > 1:
+            environment["OMP_NUM_THREADS"] = str(max(1, cores // at_once))
+        pool = ThreadPoolExecutor(at_once)
+        try:
+            for future in [pool.submit(self._train, run, environment) for run in pending]:
+                future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _train(self, run: Run, environment: dict[str, str]) -> None:
+        start = time.monotonic()
+        folder = self.folder(run)
+        config = self.out / "configs" / f"{self._run_name(run)}.yaml"
+        write_text(config, yaml.safe_dump(merged(run.config, {"trainer.default_root_dir": str(folder)})))
+        print(f"training {run.name}", flush=True)
+        command = [sys.executable, "-m", "diffprobe", "fit", "--config", str(config), *self.fit_arguments]
+        status = subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=False).returncode
+        if status:
+            raise RunError(f"the run {folder} ended with status {status}; the same command resumes it")
+        self._mark_finished(run, start)
+
+    def open_model(self, source: Source) -> Denoiser:
+        if isinstance(source.model, Mixture):
+            return OptimalPosterior(source.model)
+        if isinstance(source.model, str):
+            return load(source.model)
+        folders = [self.folder(run) for run in source.runs]
+        return load(folders[0]) if len(folders) == 1 else load_dae_runs(folders)
+
+    def rows(self, source: Source) -> pd.DataFrame:
+        """A source's rows under the figure's names. Its runs must have finished; its sweep is done if need be."""
+        if source.options is not None and not self.is_finished(source):
+            print(f"sweeping {source.name}", flush=True)
+            start = time.monotonic()
+            # Only a pretrained model is swept several times, so only its features are worth the disk.
+            sweep(self.open_model(source), out=self.folder(source), cache=not source.runs, **source.options)
+            self._mark_finished(source, start)
+        table = latest(Results.read(self.folder(source)).table()).copy()
+        if source.model_name is not None:
+            table.loc[~is_reference(table), "model"] = source.model_name
+        if source.dataset_name is not None:
+            table["dataset"] = source.dataset_name
+        return table

@@ -1,0 +1,1 @@
+"""The results table, and everything that only reads it: summaries, plots and the report."""

@@ -1,0 +1,102 @@
+"""Rows of the results table on one pair of axes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from diffprobe.results.style import ORANGE, RED, SIGMA, colour, finish, plain
+from diffprobe.results.summary import best_row, marked_row
+from diffprobe.results.table import is_share, lower_is_better
+
+_LEGEND_NAMES = {
+    "theory/optimal_posterior": "optimal posterior",
+    "theory/theorem1": "Theorem 1",
+    "theory/bayes": "Bayes limit",
+    "dae": "DAEs",
+    "ddpm": "DDPM",
+}
+
+
+def legend_name(model: str) -> str:
+    return _LEGEND_NAMES.get(model, model)
+
+
+def axis_label(rows: pd.DataFrame) -> str:
+    return rows["label"].iloc[0]
+
+
+def is_exact(rows: pd.DataFrame) -> bool:
+    """Whether the values come from a formula, and not from samples."""
+    return bool(rows["n"].isna().all())
+
+
+def curve(
+    ax: Axes, rows: pd.DataFrame, label: str, shade: Any = None, style: str = "-", x: str = "sigma", mark: bool = True
+) -> None:
+    """One curve with its 95% band; a row with no `x` is a level line. A star marks the chosen level, or the peak."""
+    if shade is None:
+        shade = colour(rows["model"].iloc[0])
+    if rows[x].isna().all():
+        ax.axhline(rows["value"].iloc[0], color=shade, linestyle=":", linewidth=1.3, label=plain(label))
+        return
+    rows = rows.sort_values(x)
+    along = rows[x].astype(float)
+    marker = "" if is_exact(rows) else "o"
+    size = 3 if len(rows) > 1 else 7
+    ax.plot(along, rows["value"], style, color=shade, label=plain(label), linewidth=1.5, marker=marker, markersize=size)
+    # An interval over seeds may pass what is possible.
+    low = rows["ci_low"].clip(lower=0 if rows["value"].min() >= 0 else None)
+    high = rows["ci_high"].clip(upper=1 if is_share(rows) else None)
+    ax.fill_between(along, low, high, color=shade, alpha=0.14, linewidth=0)
+    if mark and len(rows) > 1 and not is_exact(rows):
+        best = marked_row(rows)
+        ax.plot(best[x], best["value"], "*", color=shade, markersize=12, markeredgecolor="white", markeredgewidth=0.6)
+
+
+def compare(ax: Axes, table: pd.DataFrame, metric: str, title: str = "", mark: bool = True) -> None:
+    """A finished panel of one metric, with a curve for each model, or for each input if there are both."""
+    rows = table[table["metric"] == metric]
+    has_both_inputs = rows["input"].nunique() > 1
+    for (model, kind), line in rows.groupby(["model", "input"], sort=False):
+        label = f"{kind} input" if has_both_inputs else legend_name(model)
+        if has_both_inputs and kind == "noisy":
+            curve(ax, line, label, ORANGE, "--", mark=mark)
+        else:
+            curve(ax, line, label, style="--" if is_exact(line) else "-", mark=mark)
+    finish(ax, axis_label(rows), title)
+
+
+def heat_map(ax: Axes, rows: pd.DataFrame) -> None:
+    """One series over layers and levels. The frame is around the cell that validation chose."""
+    layers = list(rows["layer"].unique())
+    rows = rows.fillna({"sigma": 0.0})  # a plain encoder has one column
+    grid = rows.pivot(index="layer", columns="sigma", values="value").loc[layers]
+    image = ax.imshow(grid, aspect="auto", cmap="viridis_r" if lower_is_better(rows) else "viridis")
+    ax.grid(False)
+    ax.set_xticks(range(grid.shape[1]), [f"{sigma:.3g}" if sigma else "none" for sigma in grid.columns], fontsize=8)
+    ax.set_yticks(range(len(layers)), [plain(layer) for layer in layers], fontsize=8)
+    ax.set(xlabel=SIGMA, ylabel="Layer, from input to output")
+    for (row, column), value in np.ndenumerate(grid.to_numpy()):
+        if not np.isnan(value):
+            _, green, _, _ = image.cmap(image.norm(value))
+            ink = "black" if green > 0.62 else "white"
+            ax.text(column, row, f"{value:#.3g}", ha="center", va="center", fontsize=7, color=ink)
+    best = best_row(rows)
+    if best is not None:
+        corner = (grid.columns.get_loc(best["sigma"]) - 0.5, layers.index(best["layer"]) - 0.5)
+        ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=RED, linewidth=2))
+    ax.figure.colorbar(image, ax=ax, label=plain(axis_label(rows)), aspect=40)
+
+
+def tested_on(table: pd.DataFrame) -> str:
+    """The end of a caption."""
+    counts = sorted(table.loc[table["split"] == "test", "n"].dropna().unique())
+    caption = "Bands are 95% intervals. A star marks the level chosen on training data"
+    if counts:
+        caption = f"{' or '.join(f'{int(count):,}' for count in counts)} test samples. {caption}"
+    if (table["validation"].isna() & table["n"].notna() & table["sigma"].notna()).any():
+        caption += ", or else the best value"
+    return f"{caption}."

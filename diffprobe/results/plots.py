@@ -1,0 +1,114 @@
+"""The plots of any results table: curves over sigma, maps over layers and sigma, and the course of training."""
+
+import math
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from diffprobe.results.drawing import axis_label, curve, heat_map, is_exact, tested_on
+from diffprobe.results.style import PALETTE, SIGMA, colour, finish, panels, plain, ramp
+from diffprobe.results.summary import best_layer, best_row
+from diffprobe.results.table import identity_columns, is_reference, rows_like, series, variant_note, variant_suffix
+
+
+def sweep_figures(table: pd.DataFrame) -> dict[str, Figure]:
+    """By file name: `curves`, and a `layers_*` map for each of the model's series that has several layers."""
+    figures = {}
+    if table["sigma"].notna().any():
+        figures["curves"] = curves(table)
+    for rows in series(table[~is_reference(table)]):
+        if rows["layer"].nunique() > 1:
+            first = rows.iloc[0]
+            name = f"layers_{first['metric']}_{first['input']}{variant_suffix(rows, table)}"
+            figures[name] = layer_map(rows, variant_note(rows, table))
+    return figures
+
+
+def curves(table: pd.DataFrame) -> Figure:
+    """A panel for each metric, with each series at its best layer."""
+    metrics = list(table.loc[table["sigma"].notna(), "metric"].unique())
+    columns = min(len(metrics), 3)
+    caption = f"{', '.join(table['dataset'].unique())}: {tested_on(table)}"
+    figure, axes = panels(math.ceil(len(metrics) / columns), columns, caption, (4.6, 3.6))
+    shades: dict[tuple[str, str], str] = {}
+    for ax, metric in zip(axes, metrics, strict=False):
+        _metric_panel(ax, table[table["metric"] == metric], shades)
+    for ax in axes[len(metrics) :]:
+        ax.remove()
+    return figure
+
+
+def _metric_panel(ax: Axes, table: pd.DataFrame, shades: dict[tuple[str, str], str]) -> None:
+    """`shades` remembers the colour of each model and variant from one panel to the next."""
+    has_both_inputs = table["input"].nunique() > 1
+    for rows in series(table):
+        line = best_layer(rows)
+        first = line.iloc[0]
+        variant = variant_note(rows, table)
+        words = [first["model"]]
+        if has_both_inputs and pd.notna(first["sigma"]):
+            words.append(first["input"])
+        if rows["layer"].nunique() > 1:
+            words.append(first["layer"])
+        if variant:
+            words.append(variant)
+        shade = shades.setdefault((first["model"], variant), _free_colour(first["model"], list(shades.values())))
+        is_dashed = is_exact(line) or (has_both_inputs and first["input"] == "noisy")
+        curve(ax, line, ", ".join(words), shade, "--" if is_dashed else "-")
+    finish(ax, axis_label(table))
+
+
+def _free_colour(model: str, taken: list[str]) -> str:
+    """The model's own colour, unless another curve has it."""
+    for shade in (colour(model), *PALETTE):
+        if shade not in taken:
+            return shade
+    return colour(model)
+
+
+def layer_map(rows: pd.DataFrame, variant: str = "") -> Figure:
+    first = rows.iloc[0]
+    facts = [f"{first['model']} on {first['dataset']}", f"{first['input']} input"]
+    if variant:
+        facts.append(variant)
+    if not is_exact(rows):
+        facts.append(f"{first['n']:,} samples")
+    caption = f"{', '.join(facts)}."
+    best = best_row(rows)
+    if best is not None:
+        interval = f"[{best['ci_low']:.3f}, {best['ci_high']:.3f}]"
+        caption += f" Framed, chosen on training data: {best['value']:.3f} {interval}."
+    size = (3.2 + 0.55 * rows["sigma"].nunique(), 1.4 + 0.21 * rows["layer"].nunique())
+    figure, (ax,) = panels(1, 1, caption, size)
+    heat_map(ax, rows)
+    return figure
+
+
+def history(table: pd.DataFrame) -> Figure:
+    """A panel for each series over the training steps, at its last best layer, with a line for each level."""
+    table = table[table["step"].notna()]
+    # A run may be resumed on hardware with another precision.
+    same_series = identity_columns(table, without=("step", "sigma", "layer", "precision"))
+    groups = [rows for _, rows in table.groupby(same_series, dropna=False, sort=False)]
+    columns = min(len(groups), 3)
+    figure, axes = panels(math.ceil(len(groups) / columns), columns, "Test values during training.", (4.6, 3.4))
+    for ax, rows in zip(axes, groups, strict=False):
+        _history_panel(ax, rows, table)
+    for ax in axes[len(groups) :]:
+        ax.remove()
+    return figure
+
+
+def _history_panel(ax: Axes, rows: pd.DataFrame, table: pd.DataFrame) -> None:
+    last = best_layer(rows[rows["step"] == rows["step"].max()]).iloc[0]
+    lines = list(rows_like(rows, last, ["layer"]).groupby("sigma", dropna=False))
+    for (sigma, line), shade in zip(lines, ramp(len(lines)), strict=True):
+        curve(ax, line, f"{sigma:.3g}", shade, x="step", mark=False)
+    ax.set(xlabel="Training step", ylabel=plain(axis_label(rows)))
+    notes = [variant_note(rows, table)]
+    if rows_like(table, last, ["metric"])["input"].nunique() > 1:
+        notes.insert(0, f"{last['input']} input")
+    ax.set_title(plain(", ".join(filter(None, notes))), fontsize=10, loc="left")
+    if len(lines) > 1:
+        ax.legend(title=SIGMA, fontsize=7, title_fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

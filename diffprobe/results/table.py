@@ -1,0 +1,213 @@
+"""The results table: one row for each number, and a column for everything in which two numbers can differ.
+
+The identity is open. Every column that is not listed in FINDINGS belongs to it, including those that a metric
+adds for its options. An empty cell counts as an absent one, so a new column leaves older rows as they are.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diffprobe.files import digest, file_name
+from diffprobe.metrics import Metric, Score
+
+Row = dict[str, Any]
+
+COLUMNS = {
+    "model": "str",
+    "dataset": "str",
+    "subset_size": "Int64",
+    "seed": "Int64",
+    "step": "Int64",
+    "sigma": "float64",
+    "timestep": "float64",
+    "layer": "str",
+    "input": "str",
+    "metric": "str",
+    "value": "float64",
+    "ci_low": "float64",
+    "ci_high": "float64",
+    "validation": "float64",
+    "n": "Int64",
+    "probe_c": "float64",
+    "readout": "str",
+    "condition": "str",
+    "precision": "str",
+    "probe_size": "Int64",
+    "test_size": "Int64",
+    "shots": "Int64",
+    "label_noise": "float64",
+    "label": "str",
+    "better": "str",
+    "unit": "str",
+    "split": "str",
+}
+# In memory, a row also has its bootstrap replicates and, if it was just computed, those of its validation.
+REPLICATE_COLUMNS = ["replicates", "validation_replicates"]
+FINDINGS = [
+    *("timestep", "value", "ci_low", "ci_high", "validation", "n", "probe_c"),
+    *("label", "better", "unit", "split"),
+    *REPLICATE_COLUMNS,
+]
+REFERENCE_PREFIXES = ("baseline/", "theory/")
+_NUMBER_TYPES = {name: kind for name, kind in COLUMNS.items() if kind != "str"}
+_AXES = ("model", "metric", "input", "step", "sigma", "layer")
+_TAKEN_NAMES = {*COLUMNS, *REPLICATE_COLUMNS, "folder", "grid", "weights", "shape"}
+
+
+def metric_columns(metric: Metric) -> Row:
+    """Its name and options, and what plots and summaries must know when the object is gone."""
+    columns: Row = {
+        "metric": metric.name,
+        "label": metric.label or metric.name,
+        "better": "lower" if metric.lower_is_better else "higher",
+        "unit": "share" if metric.is_share else None,
+        "split": metric.split,
+    }
+    for name, value in metric.options().items():
+        columns[f"{metric.name}_{name}" if name in _TAKEN_NAMES else name] = value
+    return columns
+
+
+def score_columns(score: Score) -> Row:
+    estimate = score.estimate
+    columns = {
+        "value": estimate.value,
+        "ci_low": estimate.low,
+        "ci_high": estimate.high,
+        "n": estimate.count,
+        "probe_c": score.probe_c,
+        "replicates": estimate.replicates.astype(np.float32),
+    }
+    if score.validation is not None:
+        columns["validation"] = score.validation.value
+        columns["validation_replicates"] = score.validation.replicates
+    return columns
+
+
+def grid_cell(sigmas: Iterable[float | None]) -> str:
+    """The `grid` column of a number that depends on all the levels of its sweep."""
+    return " ".join(f"{sigma:.4g}" for sigma in sigmas if sigma is not None)
+
+
+def cell_text(cell: Any) -> str:
+    """A cell as text, the same before and after it has been stored."""
+    if isinstance(cell, str):
+        return cell
+    return "" if pd.isna(cell) else f"{float(cell):.12g}"
+
+
+def parsed_cell(cell: Any) -> Any:
+    """For the columns whose type is not known: text becomes a number if that is how the number is written."""
+    if not isinstance(cell, str):
+        return cell
+    for kind in (int, float):
+        try:
+            number = kind(cell)
+        except ValueError:
+            continue
+        if str(number) == cell and np.isfinite(float(number)):
+            return number
+    return cell
+
+
+def row_key(row: Row) -> str:
+    """Names a row's identity."""
+    identity = {}
+    for name, cell in row.items():
+        if name not in FINDINGS:
+            text = cell_text(cell if name in COLUMNS else parsed_cell(cell))
+            if text:
+                identity[name] = text
+    return digest(identity)[:16]
+
+
+def as_table(rows: Iterable[Row]) -> pd.DataFrame:
+    """The fixed columns, then those that the rows add, then the replicates."""
+    rows = list(rows)
+    fixed = [*COLUMNS, *REPLICATE_COLUMNS]
+    added = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in fixed]
+    table = pd.DataFrame(rows, columns=[*COLUMNS, *added, *REPLICATE_COLUMNS]).astype(_NUMBER_TYPES)
+    for name in added:
+        cells = [parsed_cell(row.get(name)) for row in rows]
+        present = [cell for cell in cells if not pd.isna(cell)]
+        if not present:
+            del table[name]
+        elif all(isinstance(cell, int) for cell in present):
+            table[name] = pd.array(cells, "Int64")
+        else:
+            table[name] = pd.Series([np.nan if pd.isna(cell) else cell for cell in cells]).infer_objects()
+    return table
+
+
+def without_replicates(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=REPLICATE_COLUMNS)
+
+
+def identity_columns(table: pd.DataFrame, without: Sequence[str] = ()) -> list[str]:
+    return [name for name in table.columns if name not in FINDINGS and name not in without]
+
+
+def is_reference(table: pd.DataFrame) -> pd.Series:
+    """Which rows are a baseline's or the theory's."""
+    return table["model"].str.startswith(REFERENCE_PREFIXES)
+
+
+def lower_is_better(rows: pd.DataFrame) -> bool:
+    return rows["better"].iloc[0] == "lower"
+
+
+def is_share(rows: pd.DataFrame) -> bool:
+    return cell_text(rows["unit"].iloc[0]) == "share"
+
+
+def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    """The rows with these values, by sigma."""
+    for column, value in wanted.items():
+        table = table[table[column] == value]
+    return table.sort_values("sigma", kind="stable")
+
+
+def rows_like(table: pd.DataFrame, row: pd.Series, columns: Sequence[str]) -> pd.DataFrame:
+    """The rows that agree with `row` in some columns, where two empty cells agree."""
+    for column in columns:
+        table = table[table[column].isna() if pd.isna(row[column]) else table[column] == row[column]]
+    return table
+
+
+def series(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The groups of rows that differ only in their level and layer, each by sigma."""
+    for _, rows in table.groupby(identity_columns(table, without=("sigma", "layer")), dropna=False, sort=False):
+        yield rows.sort_values("sigma", kind="stable")
+
+
+def latest(table: pd.DataFrame) -> pd.DataFrame:
+    """Each metric of each model at its last training step."""
+    step = table["step"].fillna(-1)
+    owners = [table[name] for name in ("model", "dataset", "subset_size", "seed", "input", "metric")]
+    return table[step == step.groupby(owners, dropna=False).transform("max")]
+
+
+def variant_note(rows: pd.DataFrame, table: pd.DataFrame) -> str:
+    """What sets a series apart from the table's others of its model and metric, such as `readout=max`."""
+    own = rows.iloc[0]
+    peers = rows_like(table, own, ["model", "metric"])
+    notes = []
+    for name in identity_columns(table, without=_AXES):
+        if peers[name].nunique(dropna=False) > 1 and not pd.isna(own[name]):
+            notes.append(f"{name}={cell_text(own[name])}")
+    return ", ".join(notes)
+
+
+def variant_suffix(rows: pd.DataFrame, table: pd.DataFrame) -> str:
+    """The same for a file name or a tag. The first such series has none, so that adding others renames nothing."""
+    own = rows.iloc[0]
+    first = rows_like(table, own, ["model", "metric", "input"]).iloc[0]
+    suffix = ""
+    for name in identity_columns(table, without=_AXES):
+        text = cell_text(own.get(name))
+        if text != cell_text(first[name]):
+            suffix += f"_{name}={text or 'none'}"
+    return file_name(suffix)

@@ -1,0 +1,1 @@
+"""Running a model over data: devices, ranks, the cache, extraction and sampling."""

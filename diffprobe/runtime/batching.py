@@ -1,0 +1,64 @@
+"""Work on many rows, in batches that the ranks share."""
+
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diffprobe.files import cache_home
+from diffprobe.runtime.ranks import Ranks
+
+_LARGEST_IN_MEMORY = 2**26
+_BATCHES_PER_EXCHANGE = 4
+
+Advance = Callable[[int], object]
+
+
+def no_progress(count: int) -> None:
+    """For work that no progress bar counts."""
+
+
+@dataclass(frozen=True)
+class Batcher:
+    """The batches are the same at any number of ranks, and so are the results."""
+
+    ranks: Ranks
+    size: int
+
+    def map(self, count: int, compute: Callable[[slice], list[Tensor]], advance: Advance = no_progress) -> list[Tensor]:
+        """Joins the arrays (B, ...) that `compute` gives for each batch of rows, as float32 (count, ...) on the CPU."""
+        batches = [slice(start, min(start + self.size, count)) for start in range(0, count, self.size)]
+        group_size = 1 if self.ranks.world == 1 else _BATCHES_PER_EXCHANGE * self.ranks.world
+        joined: list[Tensor] = []
+        for start in range(0, len(batches), group_size):
+            group = batches[start : start + group_size]
+            results = self.ranks.distribute([partial(_on_cpu, compute, rows) for rows in group])
+            for rows, arrays in zip(group, results, strict=True):
+                if not joined:
+                    joined = [_allocate((count, *array.shape[1:])) for array in arrays]
+                for whole, array in zip(joined, arrays, strict=True):
+                    whole[rows] = array
+                advance(rows.stop - rows.start)
+        return joined
+
+    def map_one(self, count: int, compute: Callable[[slice], Tensor], advance: Advance = no_progress) -> Tensor:
+        """`map` for a single array."""
+        return self.map(count, lambda rows: [compute(rows)], advance)[0]
+
+
+def _on_cpu(compute: Callable[[slice], list[Tensor]], rows: slice) -> list[Tensor]:
+    return [array.cpu() for array in compute(rows)]
+
+
+def _allocate(shape: Sequence[int]) -> Tensor:
+    """Room for a float32 array; on disk if it is large."""
+    if math.prod(shape) < _LARGEST_IN_MEMORY:
+        return torch.empty(*shape)
+    cache_home().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_home()) as file:
+        return torch.from_numpy(np.memmap(file, np.float32, "w+", shape=tuple(shape)))

@@ -1,0 +1,69 @@
+"""Features on disk, under a key made of everything that affects them."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diffprobe import __version__
+from diffprobe.files import atomic, cache_home, digest
+
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class CacheKey:
+    """Everything that one array depends on. `model`, `samples`, `output` and `condition` are fingerprints."""
+
+    model: str
+    samples: str
+    output: str
+    sigma: float | None
+    input: str
+    seed: int | None
+    condition: str | None
+    bf16: bool
+    device_type: str
+
+
+class FeatureCache:
+    """One array a file. When they exceed $DIFFPROBE_CACHE_GB, the least recently used ones are deleted."""
+
+    def __init__(self) -> None:
+        self.folder = cache_home() / "features"
+        self.limit = float(os.environ.get("DIFFPROBE_CACHE_GB", 20)) * 1e9
+
+    def _path(self, key: CacheKey) -> Path:
+        return self.folder / f"{digest(asdict(key), __version__, torch.__version__)}.npy"
+
+    def get(self, key: CacheKey) -> Tensor | None:
+        path = self._path(key)
+        try:
+            os.utime(path)  # marks it as used
+            return torch.from_numpy(np.load(path, mmap_mode="c"))
+        except (OSError, ValueError, EOFError):  # it is absent or damaged, and will be computed again
+            return None
+
+    def put(self, key: CacheKey, value: Tensor) -> None:
+        if value.nbytes < self.limit:
+            with atomic(self._path(key)) as file:
+                np.save(file, value.numpy())
+
+    def trim(self) -> None:
+        with suppress(FileNotFoundError):  # another process may be trimming too
+            statuses = {path: path.stat() for path in self.folder.iterdir()}
+            kept_bytes = 0
+            for path in sorted(statuses, key=lambda path: statuses[path].st_mtime, reverse=True):
+                status = statuses[path]
+                if path.suffix == ".partial":
+                    if time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
+                        path.unlink()
+                    continue
+                kept_bytes += status.st_size
+                if kept_bytes > self.limit:
+                    path.unlink()

@@ -1,0 +1,202 @@
+"""Forward passes over a split: batched, shared among the ranks, and cached."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, partial
+
+from torch import Tensor
+
+from diffprobe.datasets import Split
+from diffprobe.datasets.views import augmented
+from diffprobe.encoders import Encoder, Tap
+from diffprobe.errors import RunError
+from diffprobe.randomness import sample_noise
+from diffprobe.runtime.batching import Advance, Batcher, no_progress
+from diffprobe.runtime.cache import CacheKey, FeatureCache
+from diffprobe.runtime.conditions import Conditions
+from diffprobe.runtime.devices import default_batch_size, uses_bf16
+from diffprobe.runtime.fingerprints import model_fingerprint, tap_fingerprints
+from diffprobe.runtime.inference import InferenceModel
+from diffprobe.runtime.ranks import Ranks
+
+
+class Posterior(Enum):
+    """Stands for a denoiser's estimate of the clean sample, wherever a tap could stand."""
+
+    POSTERIOR = "posterior"
+
+
+POSTERIOR = Posterior.POSTERIOR
+Outlet = Tap | Posterior
+
+
+@dataclass(frozen=True)
+class ForwardPass:
+    """One pass over a split.
+
+    Attributes:
+        split: The samples.
+        sigma: The level that a denoiser is told; None for a plain encoder.
+        noisy: Whether the level's noise is added to the samples.
+        view: The number of a random crop, flip and colour change that comes first, if any.
+    """
+
+    split: Split
+    sigma: float | None
+    noisy: bool = False
+    view: int | None = None
+
+    @property
+    def input(self) -> str:
+        """Names what the model sees. It also keys the noise and the view."""
+        if self.view is None:
+            return "noisy" if self.noisy else "clean"
+        return f"view{self.view}" if self.noisy else f"clean view{self.view}"
+
+
+class Extractor:
+    """Runs one model under one seed, precision and condition.
+
+    Attributes:
+        advance: Hears how many more samples are done.
+        forward_passes: How many samples have gone through the model, and not come from the cache.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        ranks: Ranks,
+        seed: int = 0,
+        precision: str | int = "auto",
+        batch_size: int | None = None,
+        conditions: Conditions | None = None,
+        cache: FeatureCache | None = None,
+    ) -> None:
+        self.encoder = encoder
+        self.ranks = ranks
+        self.seed = seed
+        self.bf16 = uses_bf16(precision, encoder, ranks.device)
+        self.batcher = Batcher(ranks, batch_size or default_batch_size(encoder, ranks.device))
+        self.conditions = conditions or Conditions()
+        self.cache = cache
+        self.advance: Advance = no_progress
+        self.forward_passes = 0
+        self._models: dict[Encoder, InferenceModel] = {}
+        self._latents: dict[str, Tensor] = {}
+        self._outlet_fingerprints: dict[Outlet, str] = {POSTERIOR: POSTERIOR.value}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return model_fingerprint(self.encoder)
+
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.bf16 else "32"
+
+    def model(self, sigma: float | None = None) -> InferenceModel:
+        """The copy that serves a level. Of a bank of DAEs, only one member is on the device at a time."""
+        member = self.encoder.at(sigma)
+        if member not in self._models:
+            self._models = {member: InferenceModel(member, self.ranks.device, self.bf16)}
+        return self._models[member]
+
+    def release(self) -> None:
+        """Frees the device for the next model."""
+        self._models = {}
+
+    def admit(self, outlets: Sequence[Outlet]) -> None:
+        """Names each new tap for the cache, and raises if a user's readout fails."""
+        new_taps = [tap for tap in outlets if isinstance(tap, Tap) and tap not in self._outlet_fingerprints]
+        self._outlet_fingerprints.update(tap_fingerprints(self.encoder, new_taps).items())
+
+    def extract(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, Tensor]:
+        """float32 (N, ...) on the CPU for each tap, and for the posterior if it is among `outlets`. Collective."""
+        self.admit(outlets)
+        arrays = self._read_cache(forward_pass, outlets)
+        missing = [outlet for outlet in outlets if outlet not in arrays]
+        split = forward_pass.split
+        if not missing:
+            self.advance(len(split))
+            return arrays
+        if forward_pass.view is None:
+            self.encode_once(split)
+        computed = self.batcher.map(len(split), partial(self._run_batch, forward_pass, missing), self.advance)
+        self.forward_passes += len(split)
+        fresh = dict(zip(missing, computed, strict=True))
+        self._write_cache(forward_pass, fresh)
+        return arrays | fresh
+
+    def encode_once(self, split: Split) -> None:
+        """Keeps a latent model's encoding of a split, which all levels share. Collective."""
+        if self.encoder.is_latent and split.fingerprint not in self._latents:
+
+            def encode(rows: slice) -> Tensor:
+                return self.model().encode(split.samples(rows, self.ranks.device))
+
+            self._latents[split.fingerprint] = self.batcher.map_one(len(split), encode)
+
+    def encoded(self, split: Split, rows: slice) -> Tensor:
+        """Clean samples in the space where noise is added. Call `encode_once` first."""
+        if self.encoder.is_latent:
+            return self._latents[split.fingerprint][rows].to(self.ranks.device)
+        return split.samples(rows, self.ranks.device)
+
+    def _run_batch(self, forward_pass: ForwardPass, outlets: Sequence[Outlet], rows: slice) -> list[Tensor]:
+        sigma = forward_pass.sigma
+        taps = [outlet for outlet in outlets if isinstance(outlet, Tap)]
+        condition = self.conditions.of_samples(forward_pass.split, rows)
+        output = self.model(sigma).run(self._input(forward_pass, rows), sigma, taps, POSTERIOR in outlets, condition)
+        arrays = []
+        for outlet in outlets:
+            array = output.features[outlet] if isinstance(outlet, Tap) else output.posterior
+            if array is None or not array.isfinite().all():
+                level = "" if sigma is None else f" at sigma {sigma:g}"
+                raise RunError(f"{self.encoder.provenance.name} gives NaN or infinite values{level}")
+            arrays.append(array)
+        return arrays
+
+    def _input(self, forward_pass: ForwardPass, rows: slice) -> Tensor:
+        split = forward_pass.split
+        ids = split.index[rows]
+        key = (self.seed, split.role, forward_pass.input)
+        if forward_pass.view is None:
+            x = self.encoded(split, rows)
+        else:
+            x = self.model(forward_pass.sigma).encode(augmented(split.samples(rows, self.ranks.device), ids, *key))
+        if forward_pass.noisy and forward_pass.sigma is not None:
+            noise = sample_noise(ids, x.shape[1:], *key, f"{forward_pass.sigma:.6g}")
+            x = x + forward_pass.sigma * noise.to(x.device)
+        return x
+
+    def _cache_key(self, forward_pass: ForwardPass, outlet: Outlet) -> CacheKey:
+        is_random = forward_pass.noisy or forward_pass.view is not None
+        return CacheKey(
+            model=self.fingerprint,
+            samples=forward_pass.split.fingerprint,
+            output=self._outlet_fingerprints[outlet],
+            sigma=forward_pass.sigma,
+            input=forward_pass.input,
+            seed=self.seed if is_random else None,
+            condition=self.conditions.fingerprint(forward_pass.split),
+            bf16=self.bf16,
+            device_type=self.ranks.device.type,
+        )
+
+    def _read_cache(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, Tensor]:
+        """The arrays that every rank finds. Nodes may each have a cache of their own."""
+        if self.cache is None:
+            return {}
+        stored = [self.cache.get(self._cache_key(forward_pass, outlet)) for outlet in outlets]
+        found_by_rank = self.ranks.gather([array is not None for array in stored])
+        arrays = {}
+        for index, array in enumerate(stored):
+            if array is not None and all(found[index] for found in found_by_rank):
+                arrays[outlets[index]] = array
+        return arrays
+
+    def _write_cache(self, forward_pass: ForwardPass, arrays: dict[Outlet, Tensor]) -> None:
+        if self.cache is not None and self.ranks.is_writer:
+            for outlet, array in arrays.items():
+                self.cache.put(self._cache_key(forward_pass, outlet), array)
+            self.cache.trim()

@@ -1,0 +1,83 @@
+"""A frozen copy of a model, arranged for speed on one device."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from diffprobe.denoisers import NetworkDenoiser
+from diffprobe.encoders import Encoder, Output, Tap
+from diffprobe.networks.blocks import ExactConv
+from diffprobe.runtime.devices import has_weights
+from diffprobe.workarounds.group_norm import GroupNorm
+from diffprobe.workarounds.torch_internals import without_tf32
+from diffprobe.workarounds.winograd import Winograd, gains_from_winograd
+
+
+class InferenceModel:
+    """Calls a private copy, so the caller's module keeps its device, dtype and mode."""
+
+    def __init__(self, encoder: Encoder, device: torch.device, bf16: bool) -> None:
+        self.device = device
+        self.bf16 = bf16
+        self._encoder = copy.deepcopy(encoder).to(device).eval().requires_grad_(False)
+        if has_weights(encoder):
+            self._encoder.float()
+        # User code may rely on its tensors' strides and dtype, so only a known network is rearranged.
+        if isinstance(self._encoder, NetworkDenoiser) and encoder.recipe is not None:
+            _arrange_weights(self._encoder.network, bf16)
+            if device.type == "cpu":
+                _choose_cpu_kernels(self._encoder.network, bf16)
+
+    @torch.no_grad()
+    def run(
+        self,
+        x: Tensor,
+        sigma: float | None,
+        taps: Sequence[Tap] = (),
+        posterior: bool = False,
+        condition: Tensor | None = None,
+    ) -> Output:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16), without_tf32(self.device):
+            return self._encoder.run(x, sigma, taps, posterior, condition)
+
+    def denoise(self, x: Tensor, sigma: float, condition: Tensor | None = None) -> Tensor:
+        posterior = self.run(x, sigma, posterior=True, condition=condition).posterior
+        assert posterior is not None
+        return posterior
+
+    @torch.no_grad()
+    def encode(self, x: Tensor) -> Tensor:
+        return self._encoder.encode(x)
+
+    @torch.no_grad()
+    def decode(self, x: Tensor) -> Tensor:
+        return self._encoder.decode(x)
+
+
+def _arrange_weights(network: nn.Module, bf16: bool) -> None:
+    """Converts the weights once, where a convolution and autocast would on every call."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+        if bf16 and isinstance(layer, nn.Conv2d | nn.Linear) and not isinstance(layer, ExactConv):
+            layer.bfloat16()
+
+
+def _choose_cpu_kernels(network: nn.Module, bf16: bool) -> None:
+    for name, layer in list(network.named_modules()):
+        if type(layer) is nn.GroupNorm:
+            network.set_submodule(name, GroupNorm.like(layer))
+        elif not bf16 and isinstance(layer, nn.Conv2d) and gains_from_winograd(layer):
+            network.set_submodule(name, Winograd(layer))
+        elif bf16 and hasattr(layer, "set_processor"):
+            _use_plain_attention(layer)
+
+
+def _use_plain_attention(layer: nn.Module) -> None:
+    """Of diffusers' two processors, the plain one is the faster in bf16. It ignores norms on queries and keys."""
+    from diffusers.models.attention_processor import Attention, AttnProcessor, AttnProcessor2_0
+
+    if isinstance(layer, Attention) and type(layer.processor) is AttnProcessor2_0 and layer.norm_q is None:
+        layer.set_processor(AttnProcessor())

@@ -1,0 +1,76 @@
+"""Carries out a plan. All ranks call it together."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from diffprobe.errors import InputError
+from diffprobe.metrics import Estimate, Metric, MetricContext, Score
+from diffprobe.metrics.catalog import is_shipped
+from diffprobe.runtime.extraction import ForwardPass, Outlet
+from diffprobe.sweeps.plan import CellTask, CurveTask, Measurement, Plan, Stage
+
+Scores = dict[Measurement, Score]
+Extracted = dict[ForwardPass, dict[Outlet, Tensor]]
+
+
+def execute(plan: Plan, context: MetricContext) -> Iterator[Scores]:
+    """Yields the scores of one level at a time, then those of each curve, then those of the whole model."""
+    members = {member for curve in plan.curves for member in curve.members}
+    member_scores: Scores = {}
+    extracted: Extracted = {}
+    for stage in plan.stages:
+        for forward_pass, outlets in stage.new_passes.items():
+            extracted[forward_pass] = context.extractor.extract(forward_pass, outlets)
+        scores = _score_stage(stage, extracted, context)
+        for forward_pass in stage.finished:
+            del extracted[forward_pass]
+        member_scores |= {measurement: score for measurement, score in scores.items() if measurement in members}
+        yield scores
+    if plan.curves:
+        yield _score_curves(plan.curves, member_scores, context)
+    for metric in plan.model_metrics:
+        yield {Measurement.of(metric): _checked(metric.score(context), metric)}
+
+
+def _score_stage(stage: Stage, extracted: Extracted, context: MetricContext) -> Scores:
+    for metric in {task.measurement.setting: task.metric for task in stage.tasks}.values():
+        metric.prepare(context)
+    jobs = [partial(_score_cell, task, extracted, context) for task in stage.tasks]
+    scores = context.extractor.ranks.distribute(jobs)
+    return {task.measurement: score for task, score in zip(stage.tasks, scores, strict=True)}
+
+
+def _score_cell(task: CellTask, extracted: Extracted, context: MetricContext) -> Score:
+    arrays = []
+    for forward_pass in task.passes:
+        array = extracted[forward_pass][task.cell.outlet]
+        if task.metric.flattens:
+            array = array.flatten(1)
+        # A posterior can be far larger than the device's memory, so its metrics move it piece by piece.
+        if not task.metric.reads_posterior:
+            array = array.to(context.device)
+        # Other metrics read the same array, and a user's may well normalise it in place.
+        arrays.append(array if is_shipped(task.metric) else array.clone())
+    with torch.autocast(context.device.type, enabled=False):
+        return _checked(task.metric.score(context, *arrays), task.metric)
+
+
+def _score_curves(curves: list[CurveTask], member_scores: Scores, context: MetricContext) -> Scores:
+    scores = {}
+    for curve in curves:
+        combined = curve.metric.combine(context, [member_scores[member] for member in curve.members])
+        if len(combined) != len(curve.results):
+            raise InputError(f"{curve.metric.name} must return a Score for each of the {len(curve.results)} levels")
+        for measurement, score in zip(curve.results, combined, strict=True):
+            scores[measurement] = _checked(score, curve.metric)
+    return scores
+
+
+def _checked(score: Score, metric: Metric) -> Score:
+    is_score = isinstance(score, Score) and isinstance(score.estimate, Estimate)
+    if is_score and isinstance(score.validation, Estimate | None):
+        return score
+    raise InputError(f"the metric {metric.name} must return a Score of Estimates, such as Score(mean_of(values))")

@@ -1,0 +1,117 @@
+"""A model and its baselines on one data set, under one protocol."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from diffprobe.datasets import DataSplits
+from diffprobe.datasets.probe_samples import ProbeSamples
+from diffprobe.denoisers import Denoiser
+from diffprobe.encoders import Encoder
+from diffprobe.errors import InputError
+from diffprobe.files import digest
+from diffprobe.metrics import MetricContext
+from diffprobe.results.table import Row
+from diffprobe.runtime.cache import FeatureCache
+from diffprobe.runtime.conditions import ConditionLike, conditions_for
+from diffprobe.runtime.extraction import Extractor
+from diffprobe.runtime.ranks import Ranks
+from diffprobe.sweeps.baselines import Baseline, baseline_grid, baseline_metrics, open_baseline
+from diffprobe.sweeps.closed_forms import closed_form_rows
+from diffprobe.sweeps.job import IsDone, PlannedRow, Progress, SweepJob, needs_taps
+from diffprobe.sweeps.options import SweepOptions
+from diffprobe.sweeps.plan import Grid
+
+
+class Sweep:
+    """It checks everything when it is made; `run` does the work.
+
+    Attributes:
+        main: The model's own job.
+        jobs: That job, then one for each baseline.
+    """
+
+    def __init__(
+        self,
+        model: Encoder,
+        data: DataSplits,
+        options: SweepOptions,
+        ranks: Ranks,
+        cache: FeatureCache | None = None,
+    ) -> None:
+        self.options = options
+        self.ranks = ranks
+        self.cache = cache
+        self.seed = (model.provenance.seed or 0) if options.seed is None else options.seed
+        self.samples = ProbeSamples(
+            data, self.seed, options.probe_size, options.test_size, options.shots, options.label_noise
+        )
+        metrics = options.metric_objects()
+        grid = self._grid(model, with_taps=options.export or needs_taps(metrics))
+        self.main = SweepJob(self._context(model, options.condition), grid, metrics, model.provenance)
+        self.jobs = [self.main]
+        self._closed_forms: list[Row] = []
+        for given in options.baselines:
+            self._add_baseline(open_baseline(given, self.main.context))
+
+    def _grid(self, model: Encoder, with_taps: bool) -> Grid:
+        options = self.options
+        taps = model.taps(options.layers, options.readout_objects()) if with_taps else []
+        if isinstance(model, Denoiser):
+            return Grid(model.levels.grid(options.sigmas, options.timesteps), options.inputs, taps)
+        if options.sigmas is not None or options.timesteps is not None or "noisy" in options.inputs:
+            raise InputError(f"{model.provenance.name} is no denoiser, so it takes no noise levels and no noisy input")
+        return Grid([None], options.inputs, taps)
+
+    def _context(self, model: Encoder, condition: ConditionLike) -> MetricContext:
+        options = self.options
+        conditions = conditions_for(model, condition, self.samples.data)
+        extractor = Extractor(
+            model, self.ranks, self.seed, options.precision, options.batch_size, conditions, self.cache
+        )
+        return MetricContext(self.samples, extractor)
+
+    def _add_baseline(self, baseline: Baseline) -> None:
+        encoder = baseline.encoder
+        metrics = baseline_metrics(encoder, self.main.metrics)
+        grid = baseline_grid(encoder, self.main.grid, with_taps=needs_taps(metrics))
+        is_conditional = isinstance(encoder, Denoiser) and encoder.condition_spec is not None
+        context = self._context(encoder, self.options.condition if is_conditional else None)
+        job = SweepJob(context, grid, metrics, baseline.provenance, {"weights": baseline.weights})
+        self.jobs.append(job)
+        if baseline.mixture is not None:
+            self._closed_forms += closed_form_rows(job, baseline.mixture)
+
+    def planned_rows(self) -> list[Row]:
+        """The identity of every row that it has, in order."""
+        return [planned.columns for job in self.jobs for planned in job.planned.values()] + self._closed_forms
+
+    def run(self, is_done: IsDone = lambda row: False, show_progress: bool = True) -> Iterator[Progress]:
+        """Yields the rows of one level of one job at a time. Each job asks `is_done` when its turn comes."""
+        for job in self.jobs:
+            yield from job.run(is_done, show_progress)
+        rows = [row for row in self._closed_forms if not is_done(PlannedRow(row))]
+        if rows:
+            yield Progress(rows)
+
+    @property
+    def forward_passes(self) -> int:
+        return sum(job.context.extractor.forward_passes for job in self.jobs)
+
+    @cached_property
+    def protocol(self) -> dict[str, Any]:
+        """What all rows of a sweep's folder share. Folders store it, and their default names are made from it."""
+        extractor = self.main.context.extractor
+        samples = self.samples
+        splits = [samples.train, samples.test, samples.unlabelled(self.options.icr_size)]
+        return self.options.protocol() | {
+            "model": self.main.provenance.name,
+            "weights": extractor.fingerprint,
+            "dataset": samples.data.name,
+            "shape": list(extractor.encoder.shape),
+            "probe_size": len(samples.train),
+            "test_size": len(samples.test),
+            "data": digest([split.identity for split in splits]),
+            "seed": self.seed,
+            "precision": extractor.precision,
+        }

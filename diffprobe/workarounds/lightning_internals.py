@@ -1,0 +1,47 @@
+"""Lightning's private state, each piece touched to prevent a wrong result. This is why its version is pinned."""
+
+from typing import Any
+
+_STAGES = ("ready", "started", "processed", "completed")
+
+
+def take_over_sigterm(trainer: Any) -> bool:
+    """Whether Lightning has noted a SIGTERM, which it then forgets. It would exit with 0 and save nothing."""
+    received = trainer.received_sigterm
+    trainer._signal_connector.received_sigterm = False
+    return received
+
+
+def silence_early_stopping(stopper: Any) -> None:
+    """EarlyStopping looks after every epoch, so it would spend its patience on values that were not measured anew."""
+    stopper._should_skip_check = lambda trainer: True
+
+
+def check_early_stopping(stopper: Any, trainer: Any) -> None:
+    """Lets a silenced EarlyStopping look now."""
+    stopper._run_early_stopping_check(trainer)
+
+
+def align_progress(checkpoint: dict[str, Any], steps_per_epoch: int | None, accumulation: int) -> None:
+    """Rewrites a checkpoint's loop counters from its step alone.
+
+    They otherwise depend on the hook that saved, and a run that ended inside an epoch would skip its rest.
+    """
+    if not steps_per_epoch or "loops" not in checkpoint:
+        return
+    step = checkpoint["global_step"]
+    epoch, step_in_epoch = divmod(step, steps_per_epoch)
+    epochs = _counters(epoch, epoch)
+    for counts in epochs.values():
+        counts["ready"] += 1  # the epoch is open, or Lightning would start it again from its first batch
+    batches = _counters(step * accumulation, step_in_epoch * accumulation)
+
+    checkpoint["epoch"] = epoch
+    loop = checkpoint["loops"]["fit_loop"]
+    loop["epoch_progress"] = epochs
+    loop["epoch_loop.batch_progress"] = batches | {"is_last_batch": False}
+    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step
+
+
+def _counters(total: int, current: int) -> dict[str, dict[str, int]]:
+    return {"total": dict.fromkeys(_STAGES, total), "current": dict.fromkeys(_STAGES, current)}

@@ -1,0 +1,27 @@
+"""Corners of torch that would give wrong results."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import nn
+
+
+def without_tf32(device: torch.device) -> AbstractContextManager[object]:
+    """cuDNN rounds float32 convolutions to ten bits unless told not to, which hides the lowest noise levels."""
+    if device.type != "cuda":
+        return nullcontext()
+    cudnn = torch.backends.cudnn
+    return cudnn.flags(cudnn.enabled, cudnn.benchmark, deterministic=cudnn.deterministic, allow_tf32=False)
+
+
+def reset_own_parameters(layer: nn.Module) -> bool:
+    """Draws fresh weights for one layer, and says whether it could.
+
+    nn.MultiheadAttention has only a private method for it. Without that, an untrained baseline would keep the
+    trained attention.
+    """
+    for name in ("reset_parameters", "_reset_parameters"):
+        if hasattr(layer, name):
+            getattr(layer, name)()
+            return True
+    return not list(layer.parameters(recurse=False))

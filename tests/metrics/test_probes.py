@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+
+from diffprobe.metrics.probes import knn_probe, linear_probe, mlp_probe
+
+
+@pytest.fixture(scope="module")
+def digits():
+    x, y = load_digits(return_X_y=True)
+    return torch.tensor(x, dtype=torch.float32), torch.tensor(y)
+
+
+@pytest.mark.parametrize(("count", "c"), [(1000, 0.01), (1000, 1.0), (40, 0.1)])
+def test_probe_reaches_scikit_learns_optimum(digits, count, c):
+    x, y = digits
+    rows = torch.cat([torch.arange(count), (y == 3).nonzero()[: count // 10, 0]])  # unbalanced
+    scaler = StandardScaler().fit(x[rows].double())
+    expected = LogisticRegression(C=c, tol=1e-9, max_iter=5000).fit(scaler.transform(x[rows].double()), y[rows])
+    found = linear_probe(x[rows], y[rows], 10, c=c).logits(x[rows]).softmax(1)
+    np.testing.assert_allclose(found, expected.predict_proba(scaler.transform(x[rows].double())), atol=3e-3)
+
+
+def test_search_finds_a_good_penalty_for_noisy_features():
+    y = torch.arange(3000) % 5
+    x = torch.randn(3000, 200) + 0.1 * torch.randn(5, 200)[y]
+    probe = linear_probe(x[:400], y[:400], 5)
+    scores = [LogisticRegression(C=c).fit(x[:400], y[:400]).score(x[400:], y[400:]) for c in (1e-3, 1e-2, 1e-1, 1)]
+    assert (probe.logits(x[400:]).argmax(1) == y[400:]).float().mean() > max(scores) - 0.015 > scores[-1]
+
+
+def test_held_out_accuracy_does_not_reward_memorizing():
+    y, x = torch.arange(400) % 2, torch.randn(400, 500)
+    for probe in (linear_probe(x, y, 2), knn_probe(x, y, 2)):
+        assert (probe.held_logits.argmax(1) == y[probe.held]).float().mean() < 0.6
+
+
+def test_constant_features_give_the_class_prior():
+    y = (torch.arange(100) < 70).long()
+    prior = linear_probe(torch.full((100, 4), 0.1), y, 2).logits(torch.rand(1, 4)).softmax(1)
+    assert prior[0].tolist() == pytest.approx([0.3, 0.7], abs=1e-3)
+
+
+def test_dead_features_change_nothing(digits):
+    x, y = digits[0][:600], digits[1][:600]
+    padded = torch.cat([torch.zeros(600, 90), x], 1)[:, torch.randperm(154)]
+    torch.testing.assert_close(
+        linear_probe(padded, y, 10).logits(padded), linear_probe(x, y, 10).logits(x), atol=0.05, rtol=0
+    )
+
+
+def test_knn_votes_are_scikit_learns(digits):
+    x, y = digits
+    scaler = StandardScaler().fit(x[:1000])
+    peer = KNeighborsClassifier(20, metric="cosine").fit(scaler.transform(x[:1000]), y[:1000])
+    votes = knn_probe(x[:1000], y[:1000], 10).logits(x[1000:]).round()
+    assert (votes.numpy() == np.round(20 * peer.predict_proba(scaler.transform(x[1000:])))).mean() > 0.999
+
+
+def test_mlp_probe_learns_what_no_line_separates():
+    x = torch.randn(2000, 2)
+    y = (x[:, 0] * x[:, 1] > 0).long()
+    assert (mlp_probe(x[:1500], y[:1500], 2).logits(x[1500:]).argmax(1) == y[1500:]).float().mean() > 0.95

@@ -1,0 +1,28 @@
+import pytest
+import torch
+from helpers import randomised
+from safetensors.torch import load_file
+
+import diffprobe
+from diffprobe.networks import DDPMpp, NCSNpp
+
+
+@pytest.mark.parametrize("name", ["ddpmpp_vp", "ncsnpp_edm"])
+def test_edm_layout_reproduces_the_reference(reference, name):
+    denoiser = diffprobe.load(reference / f"{name}.weights.safetensors", preconditioning=name.split("_")[1])
+    expected = load_file(reference / f"{name}.outputs.safetensors")
+    with torch.no_grad():
+        output = denoiser.run(expected["input"], expected["sigma"], denoiser.taps(["all"]), posterior=True)
+    torch.testing.assert_close(output.posterior, expected["denoised"], atol=1e-4, rtol=0)
+    blocks = [layer for layer in denoiser.layers if not layer.endswith("conv")]
+    pooled = {key.removeprefix("pooled/").removeprefix("model."): value for key, value in expected.items()}
+    for tap in denoiser.taps(blocks):
+        torch.testing.assert_close(output.features[tap], pooled[tap.layer], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [DDPMpp, NCSNpp])
+def test_architecture_is_inferred_from_a_state_dict(kind):
+    network = randomised(kind((1, 16, 16), 12, [1, 3, 2], 2, [8]))
+    torch.save({f"model.{name}": value for name, value in network.state_dict().items()}, "net.pt")
+    x = torch.randn(2, 1, 16, 16)
+    assert torch.equal(diffprobe.load("net.pt", "edm")(x, 0.3), diffprobe.wrap(network, (1, 16, 16), "edm")(x, 0.3))

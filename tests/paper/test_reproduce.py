@@ -1,0 +1,142 @@
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+import yaml
+from helpers import ROOT, results
+
+from diffprobe.commands.train import TrainingCLI
+from diffprobe.configs import merged
+from diffprobe.denoisers.loss import NoisyBatch, denoising_loss
+from diffprobe.paper import Run, Scale
+from diffprobe.paper.catalog import find_figure, paper_names
+from diffprobe.paper.catalog import shipped_names as figure_names
+from diffprobe.paper.jobs import runs_of
+from diffprobe.paper.reproduce import gather
+from diffprobe.paper.runner import Runner
+from diffprobe.results.store import Results
+
+SMOKE = ["--scale=smoke", "--out=out"]
+
+
+@pytest.mark.slow
+def test_every_target_at_smoke_scale(cli):
+    assert "to do" in cli("figure", "all", *SMOKE, "--dry_run") and not Path("out").exists()
+    shards = [cli("figure", "fig2", *SMOKE, f"--shard={index}/2").count("training ") for index in (0, 1)]
+    assert shards == [1, 1] and "training " not in cli("figure", "fig7", *SMOKE)
+    cli("figure", *figure_names(), *SMOKE)
+    for name in figure_names():
+        assert all(Path(f"out/{name}/{name}.{kind}").stat().st_size > 5000 for kind in ("png", "pdf"))
+    for name in paper_names():  # each makes the claims that it makes at the scale that is committed
+        found, committed = (pd.read_csv(root / name / "verdicts.csv") for root in (Path("out"), ROOT / "docs/results"))
+        assert set(found["claim"]) == set(committed["claim"])
+    # Three steps teach a network nothing, so no remedy may seem to help, and no subset to be memorized.
+    assert "reproduced" not in pd.read_csv("out/table1/verdicts.csv")["verdict"].tolist()
+    assert pd.read_csv("out/fig2/verdicts.csv")["verdict"][0] == "not reproduced"
+    assert sorted(results("out/ensemble")["label_noise"].unique()) == [0, 0.2, 0.4]
+    assert set(results("out/ensemble")["dataset"]) == {"digits"}
+    assert "to do" not in cli("figure", *figure_names(), *SMOKE, "--dry_run")
+
+
+def test_theorem_1_fails_where_the_reference_says_it_does(cli):
+    cli("figure", "fig9", *SMOKE)
+    verdicts = pd.read_csv("out/fig9/verdicts.csv").set_index("tested_on")
+    assert verdicts.loc["n=50, d=5, K=3, delta=0.1", "verdict"] == "not reproduced"
+    rows = results("out/fig9").query("dataset == 'n=50, d=5, K=3, delta=0.1' and sigma == 0.585")
+    assert rows["value"].tolist() == [pytest.approx(4573, rel=0.3), pytest.approx(25927, rel=1e-4)]
+
+
+@pytest.fixture
+def quick_runs(monkeypatch, cli):
+    """Trains a figure's runs in this process."""
+
+    def run(command, **options):
+        cli(*command[3:])
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setattr("diffprobe.paper.runner.subprocess.run", run)
+
+    def reproduce(name, **changes):
+        figure, scale = find_figure(name), replace(Scale.named("smoke"), **changes)
+        runner = Runner(Path("out").absolute())
+        for each in runs_of(figure.sources(scale)):
+            if not runner.is_finished(each):
+                runner._train(each, {})
+        gather(figure, scale, runner, Path("out", name))
+        return figure.draw(Results.read(Path("out", name)).table(), Path("out", name))
+
+    return reproduce
+
+
+def test_a_figure_shows_exactly_the_widths_and_levels_of_its_scale(quick_runs):
+    picture = quick_runs("fig2", widths=[4, 6, 8], subset_sizes=[64], sigmas=[0.06, 0.5], samples=2)
+    assert picture.axes[0].get_legend_handles_labels()[1] == ["UNet-4", "UNet-6", "UNet-8"]
+    quick_runs("fig2", widths=[6], subset_sizes=[64], sigmas=[0.5, 1.0], samples=2)  # in the same folder
+    table = results("out/fig2")
+    assert (set(table["model"]), set(table["sigma"].dropna())) == ({"UNet-6"}, {0.5, 1.0})
+    assert len(list(Path("out/runs/digits").iterdir())) == 3
+
+
+def test_a_bank_holds_only_the_daes_that_the_scale_lists(quick_runs):
+    for timesteps in ([1, 100], [100, 400]):
+        quick_runs("fig5", run_per_level=True, dae_timesteps=timesteps)
+        assert sorted(set(results("out/fig5").query("model == 'dae'")["timestep"])) == timesteps
+
+
+def test_a_run_that_an_earlier_release_named_is_not_trained_again():
+    run = Scale.named("smoke").image_run("edm", "cifar10/edm", "cifar10")
+    Path("out/configs/digits").mkdir(parents=True)
+    Path("out/configs/digits/edm.yaml").write_text(
+        yaml.safe_dump(merged(run.config, {"trainer.default_root_dir": "x"}))
+    )
+    other = Run(run.label, merged(run.config, {"max_samples": 96}))
+    assert [Runner(Path("out")).folder(each).name for each in (run, other)] == ["edm", other.name.split("/")[1]]
+
+
+def test_two_models_cannot_share_their_rows(cli):
+    Path("twins.py").write_text(
+        "from diffprobe.paper import Source\n"
+        "from diffprobe.theory import Mixture\n"
+        "def sources(scale):\n"
+        "    options = dict(data='molrg', metrics='csnr', sigmas=1.0)\n"
+        "    return [Source('a', Mixture(delta=d), options, model_name='same') for d in (0.1, 0.2)]\n"
+        "draw = None\n"
+    )
+    assert "give each a model_name" in cli("figure", "twins.py", *SMOKE, fails=True)
+
+
+def test_the_committed_tables_give_the_committed_verdicts(cli):
+    stored = ROOT / "docs/results"
+    names = sorted(path.parent.name for path in stored.glob("*/verdicts.csv"))
+    assert set(paper_names()) <= set(names)
+    shutil.copytree(stored, "copy", ignore=shutil.ignore_patterns("verdicts.csv"))
+    cli("figure", *names, "--plot_only", "--out=copy")
+    for name in names:
+        assert Path("copy", name, "verdicts.csv").read_text() == (stored / name / "verdicts.csv").read_text()
+
+
+@pytest.mark.slow
+def test_paper_scale_runs_build_and_each_network_takes_a_step():
+    runs, stepped = (
+        runs_of([s for name in paper_names() for s in find_figure(name).sources(Scale.named("paper"))]),
+        set(),
+    )
+    for run in runs:
+        Path("run.yaml").write_text(yaml.safe_dump(run.config))
+        cli = TrainingCLI("fit", ["--config=run.yaml", "--trainer.precision=32"])
+        network = run.config["model"]["init_args"]["network"]
+        kind = network["class_path"], network.get("init_args", {}).get("width", 128)
+        if kind not in stepped:
+            stepped.add(kind)
+            clean = torch.randn((1, 10) if kind[0] == "MLP" else (1, 3, 32, 32))
+            module = cli.model.make_network(clean.shape[1:])
+            before = [weight.clone() for weight in module.parameters()]
+            batch = NoisyBatch(clean, None, torch.ones(1), torch.randn_like(clean))
+            denoising_loss(module, cli.model.preconditioning, batch).backward()
+            torch.optim.SGD(module.parameters(), 0.1).step()
+            assert not all(map(torch.equal, before, module.parameters()))
+    assert len(stepped) == 5 and len(runs) > 70
