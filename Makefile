@@ -3,13 +3,14 @@ SCALE ?= cpu
 OUT ?= runs/$(SCALE)
 ARGS ?=
 BIN := .venv/bin
-FIGURES := fig1 fig2 fig3 fig4 fig5 fig6 fig7 fig8 fig9 table1 layers ensemble
+FIGURES := $(filter-out __init__ demo,$(basename $(notdir $(wildcard diffprobe/paper/figures/*.py))))
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: help install demo test lint bench gpu-check dashboard figures $(FIGURES)
+.PHONY: help install demo test test-slow lint bench gpu-check dashboard figures $(FIGURES)
 
 help:
-	@echo "make demo | test | lint | bench | gpu-check | dashboard | figures"
-	@echo "make fig1 ... fig9 | table1 | layers | ensemble  [SCALE=smoke|cpu|paper] [ARGS=--dry_run]"
+	@echo "make demo | test | test-slow | lint | bench | gpu-check | dashboard | figures"
+	@echo "make $(FIGURES)  [SCALE=smoke|cpu|paper] [ARGS=--dry_run]"
 
 install: .venv/installed
 
@@ -22,7 +23,10 @@ demo: install
 	$(BIN)/diffprobe figure demo --out runs/demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: install
+	$(PYTEST) -m slow $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

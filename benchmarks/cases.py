@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from benchmarks import peers
-from benchmarks.peers import DEVICE, timed
+from benchmarks.measuring import DEVICE, timed
 
 
 def _cifar() -> tuple[Tensor, Tensor, Tensor]:
@@ -39,9 +39,11 @@ def probes(ours: bool, size: int, width: int, classes: int, levels: int) -> dict
 
     images, labels, _ = _cifar()
     brightness = images[:size].flatten(1).sum(1, dtype=torch.int32).argsort().argsort() * (classes // 10) // size
-    labels, seconds = labels[:size] + 10 * brightness, 0.0  # 100 classes: each one split into ten by brightness
+    labels = labels[:size] + 10 * brightness  # for 100 classes, each one is split into ten by brightness
+    seconds = 0.0
     for level in range(levels):
-        x, result = _features(size, width, level), {}
+        x = _features(size, width, level)
+        result: dict[str, float] = {}
         with timed(result):
             if ours:
                 probe = linear_probe(x.to(DEVICE), labels.to(DEVICE), classes)
@@ -51,14 +53,17 @@ def probes(ours: bool, size: int, width: int, classes: int, levels: int) -> dict
         seconds += result["seconds"]
     scaler = StandardScaler().fit(x)
     if ours:
-        Path(f"c{width}-{classes}").write_text(str(c := probe.c))
+        c = probe.c
+        Path(f"c{width}-{classes}").write_text(str(c))
         corners = torch.from_numpy(scaler.inverse_transform(np.eye(width + 1, width))).float()
-        answers, logits = probe.logits(corners.to(DEVICE)).cpu(), probe.logits(x.to(DEVICE)).cpu()
+        answers = probe.logits(corners.to(DEVICE)).cpu()
+        logits = probe.logits(x.to(DEVICE)).cpu()
         weight = answers[:-1] - answers[-1]
     else:
         c = float(Path(f"c{width}-{classes}").read_text())
         model = LogisticRegression(C=c).fit(scaler.transform(x), labels)
-        logits, weight = torch.from_numpy(model.decision_function(scaler.transform(x))), torch.from_numpy(model.coef_)
+        logits = torch.from_numpy(model.decision_function(scaler.transform(x)))
+        weight = torch.from_numpy(model.coef_)
     objective = torch.nn.functional.cross_entropy(logits.double(), labels) + weight.square().sum() / (2 * c * size)
     return {"seconds": seconds, "value": float(objective)}
 
@@ -68,14 +73,16 @@ def swd(ours: bool, size: int, width: int) -> dict[str, float]:
 
     from diffprobe.metrics.distances import sliced_wasserstein, unit_directions
 
-    a, b, directions, result = _features(size, width, 0), _features(size, width, 1), unit_directions(width), {}
+    a = _features(size, width, 0)
+    b = _features(size, width, 1)
+    directions = unit_directions(width)
+    result: dict[str, float] = {}
     with timed(result):
         if ours:
             result["value"] = sliced_wasserstein(a.to(DEVICE), b.to(DEVICE), directions)
         else:
-            result["value"] = (
-                float(ot.sliced_wasserstein_distance(a.numpy(), b.numpy(), projections=directions.T.numpy())) ** 2
-            )
+            distance = ot.sliced_wasserstein_distance(a.numpy(), b.numpy(), projections=directions.T.numpy())
+            result["value"] = float(distance) ** 2
     return result
 
 
@@ -85,7 +92,8 @@ def neighbours(ours: bool, queries: int, size: int) -> dict[str, float]:
     from diffprobe.metrics.memorization import NEIGHBOURS, nearest
 
     train, _, test = _cifar()
-    asked, result = test[:queries].flatten(1) / 127.5 - 1, {}
+    asked = test[:queries].flatten(1) / 127.5 - 1
+    result: dict[str, float] = {}
     with timed(result):
         if ours:
             chunks = (part.flatten(1) / 127.5 - 1 for part in train[:size].split(2048))
@@ -99,8 +107,8 @@ def _fit(arguments: list[str], steps: int, skipped: int) -> tuple[Any, dict[str,
     """Runs `diffprobe fit`, and times its steps after the first `skipped`."""
     from lightning.pytorch import Callback
 
-    from diffprobe.cli import keep_freed_memory
     from diffprobe.commands.train import TrainingCLI
+    from diffprobe.workarounds.process import keep_freed_memory
 
     class Clock(Callback):
         def on_train_batch_end(self, trainer: Any, *rest: Any) -> None:

@@ -1,25 +1,13 @@
 """Each job as a researcher would write it with the usual libraries. Every function returns a number to compare."""
 
 import math
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-@contextmanager
-def timed(into: dict[str, float]) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    if DEVICE.type == "cuda":
-        torch.cuda.synchronize()
-    into["seconds"] = time.perf_counter() - start
+from benchmarks.measuring import DEVICE, timed
 
 
 def _switched(network: Any, switch: str) -> tuple[Any, torch.autocast]:
@@ -34,11 +22,10 @@ def sweep(model: str, data: str, timesteps: list[int], switch: str) -> dict[str,
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    unet, signal = (
-        UNet2DModel.from_pretrained(model).to(DEVICE),
-        DDPMScheduler.from_pretrained(model).alphas_cumprod.sqrt(),
-    )
-    arrays, pooled, scores = dict(np.load(data)), [], []
+    unet = UNet2DModel.from_pretrained(model).to(DEVICE)
+    signal = DDPMScheduler.from_pretrained(model).alphas_cumprod.sqrt()
+    arrays = dict(np.load(data))
+    pooled = []
     unet.mid_block.register_forward_hook(
         lambda module, inputs, output: pooled.append(output.float().mean((2, 3)).cpu())
     )
@@ -48,12 +35,11 @@ def sweep(model: str, data: str, timesteps: list[int], switch: str) -> dict[str,
         pooled.clear()
         with torch.no_grad(), autocast:
             for batch in torch.from_numpy(images).split(50 if DEVICE.type == "cpu" else 500):
-                network(
-                    (batch.to(DEVICE).permute(0, 3, 1, 2).contiguous() / 127.5 - 1) * signal[timestep],
-                    torch.tensor(timestep, device=DEVICE),
-                )
+                x = batch.to(DEVICE).permute(0, 3, 1, 2).contiguous() / 127.5 - 1
+                network(x * signal[timestep], torch.tensor(timestep, device=DEVICE))
         return torch.cat(pooled).numpy()
 
+    scores = []
     for timestep in timesteps:
         probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
         probe.fit(features(arrays["train_images"], timestep), arrays["train_labels"])
@@ -71,13 +57,16 @@ def train_unet(images: Tensor, width: int, batch_size: int, steps: int, switch: 
         "layers_per_block": 1,
         "norm_num_groups": min(32, width // 4),
     }
-    unet, scheduler = UNet2DModel(images.shape[-1], dropout=0.15, **blocks, **sizes).to(DEVICE), DDPMScheduler()
-    optimizer, (network, autocast) = torch.optim.Adam(unet.parameters(), 1e-3), _switched(unet, switch)
+    unet = UNet2DModel(images.shape[-1], dropout=0.15, **blocks, **sizes).to(DEVICE)
+    scheduler = DDPMScheduler()
+    optimizer = torch.optim.Adam(unet.parameters(), 1e-3)
+    network, autocast = _switched(unet, switch)
 
     def run(count: int) -> None:
         for _ in range(count):
             clean = images[torch.randint(len(images), (batch_size,))].to(DEVICE) / 127.5 - 1
-            noise, t = torch.randn_like(clean), torch.randint(1000, (batch_size,), device=DEVICE)
+            noise = torch.randn_like(clean)
+            t = torch.randint(1000, (batch_size,), device=DEVICE)
             with autocast:
                 loss = nn.functional.mse_loss(network(scheduler.add_noise(clean, noise, t), t).sample, noise)
             optimizer.zero_grad()
@@ -93,30 +82,33 @@ def train_unet(images: Tensor, width: int, batch_size: int, steps: int, switch: 
 
 def train_mlps(samples: Tensor, timesteps: list[int | None], steps: int, switch: str) -> dict[str, float]:
     """One plain loop for each of `timesteps`; None trains on all of them. The value is the summed final loss."""
-    signal = torch.linspace(1e-4, 0.02, 500, device=DEVICE).neg().add(1).cumprod(0)[:, None]
-    frequencies = torch.exp(-math.log(1e4) * torch.arange(64, device=DEVICE) / 63)
-    samples, result = samples.to(DEVICE), {"value": 0.0}
+    samples = samples.to(DEVICE)
+    result: dict[str, float] = {}
     torch.optim.Adam([nn.Parameter(torch.zeros(1))])  # its first use imports for seconds
     with timed(result):
-        for timestep in timesteps:
-            hidden = [layer for size in (138, 128, 128) for layer in (nn.Linear(size, 128), nn.ReLU())]
-            mlp = nn.Sequential(*hidden, nn.Linear(128, 10)).to(DEVICE)
-            optimizer, (network, autocast), losses = (
-                torch.optim.Adam(mlp.parameters(), 1e-3),
-                _switched(mlp, switch),
-                [],
-            )
-            for _ in range(steps):
-                clean = samples[torch.randint(len(samples), (128,))]
-                low, high = (0, 500) if timestep is None else (timestep, timestep + 1)
-                t, noise = torch.randint(low, high, (128,), device=DEVICE), torch.randn_like(clean)
-                angles = t[:, None] * frequencies
-                noisy = signal[t].sqrt() * clean + (1 - signal[t]).sqrt() * noise
-                with autocast:
-                    loss = nn.functional.mse_loss(network(torch.cat([noisy, angles.sin(), angles.cos()], 1)), noise)
-                optimizer.zero_grad()
-                loss.backward()
-                optimizer.step()
-                losses.append(loss.detach())
-            result["value"] += float(torch.stack(losses[-50:]).mean())
+        result["value"] = sum(_train_mlp(samples, timestep, steps, switch) for timestep in timesteps)
     return result
+
+
+def _train_mlp(samples: Tensor, timestep: int | None, steps: int, switch: str) -> float:
+    signal = torch.linspace(1e-4, 0.02, 500, device=DEVICE).neg().add(1).cumprod(0)[:, None]
+    frequencies = torch.exp(-math.log(1e4) * torch.arange(64, device=DEVICE) / 63)
+    hidden = [layer for size in (138, 128, 128) for layer in (nn.Linear(size, 128), nn.ReLU())]
+    mlp = nn.Sequential(*hidden, nn.Linear(128, 10)).to(DEVICE)
+    optimizer = torch.optim.Adam(mlp.parameters(), 1e-3)
+    network, autocast = _switched(mlp, switch)
+    low, high = (0, 500) if timestep is None else (timestep, timestep + 1)
+    losses = []
+    for _ in range(steps):
+        clean = samples[torch.randint(len(samples), (128,))]
+        t = torch.randint(low, high, (128,), device=DEVICE)
+        noise = torch.randn_like(clean)
+        angles = t[:, None] * frequencies
+        noisy = signal[t].sqrt() * clean + (1 - signal[t]).sqrt() * noise
+        with autocast:
+            loss = nn.functional.mse_loss(network(torch.cat([noisy, angles.sin(), angles.cos()], 1)), noise)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.detach())
+    return float(torch.stack(losses[-50:]).mean())

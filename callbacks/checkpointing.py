@@ -109,7 +109,7 @@ class SafeCheckpoint(Checkpoint):
         if outputs and "loss" in outputs:
             self._unread_losses.append(outputs["loss"])
         if ends_step(trainer, batch_idx):
-            self.poll(trainer)
+            self.poll(trainer, unread_losses=_LOSSES_READ_AT_ONCE)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.poll(trainer, must_save=True)
@@ -120,14 +120,17 @@ class SafeCheckpoint(Checkpoint):
         for number, handler in self._earlier_handlers.items():
             signal.signal(number, handler)
 
-    def poll(self, trainer: Trainer, must_save: bool = False) -> None:
-        """Between two steps, all ranks agree on whether to save and whether to stop."""
+    def poll(self, trainer: Trainer, must_save: bool = False, unread_losses: int = 1) -> None:
+        """Between two steps, all ranks agree on whether to save and whether to stop.
+
+        The losses are read before any save, and otherwise once `unread_losses` of them have gathered.
+        """
         if not self._is_training:
             return
         step = trainer.global_step
         is_scheduled = _falls_on(step, self.every_n_steps) or _falls_on(step, self.keep_every_n_steps)
         must_save = must_save or is_scheduled or ends_training(trainer)
-        alarms = self._own_alarms(must_save).of_all_ranks(trainer)
+        alarms = self._own_alarms(must_save, unread_losses).of_all_ranks(trainer)
         saves = bool(must_save or alarms.overdue or alarms.signal) and step > self._saved_step
         if alarms.diverged or (saves and not _has_finite_weights(trainer.lightning_module)):
             kept = f"the checkpoint of step {self._saved_step} is kept" if self._saved_step else "nothing was saved"
@@ -139,11 +142,11 @@ class SafeCheckpoint(Checkpoint):
                 print(f"\nStopped at step {step} and saved. The same command resumes the run.")
             raise SystemExit(128 + alarms.signal)
 
-    def _own_alarms(self, must_save: bool) -> _Alarms:
+    def _own_alarms(self, must_save: bool, unread_losses: int) -> _Alarms:
         overdue = time.monotonic() > self._next_save_time
         diverged = False
         could_save = must_save or overdue or self._signal
-        if self._unread_losses and (could_save or len(self._unread_losses) >= _LOSSES_READ_AT_ONCE):
+        if self._unread_losses and (could_save or len(self._unread_losses) >= unread_losses):
             diverged = not torch.stack(self._unread_losses).isfinite().all()
             self._unread_losses.clear()
         return _Alarms(overdue, diverged, self._signal)

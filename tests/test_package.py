@@ -41,3 +41,33 @@ def test_the_wheel_is_whole_and_works_beside_a_users_callbacks_module():
     assert str(Path("site/diffprobe")) in subprocess.check_output(
         where, cwd="work", env=os.environ | installed, text=True
     )
+
+
+@pytest.mark.slow
+def test_the_sdist_runs_its_tests():
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "runs", "*.egg-info", "build", "dist")
+    shutil.copytree(ROOT, "source", symlinks=True, ignore=ignored)
+    build = [sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir=dist", "source"]
+    subprocess.run(build, check=True, capture_output=True)
+    shutil.unpack_archive(next(Path("dist").iterdir()), "unpacked")
+    (folder,) = Path("unpacked").iterdir()
+    # These need the helpers, the fixtures, the manual and its stored results.
+    chosen = ["tests", "-k", "test_format_1 or links_lead or committed_tables"]
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", *chosen], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0 and "test_format_1" not in done.stdout.partition("summary info")[2], done.stdout
+    for path in (ROOT / "tests").rglob("*.py"):
+        assert (folder / path.relative_to(ROOT)).exists()
+
+
+@pytest.mark.slow
+def test_the_tests_are_collected_without_what_windows_lacks():
+    """Libraries choose their own code by the platform, so they are imported before it is taken away."""
+    code = (
+        "import os, signal, sys, pytest, lightning, torchvision, transformers, diffusers, ot, filelock\n"
+        "del os.uname, os.fork, os.wait4, os.getuid, os.killpg, signal.SIGKILL, signal.SIGHUP, signal.SIGUSR1\n"
+        "sys.modules.update(dict.fromkeys(['fcntl', 'resource', 'pwd', 'grp']))\n"
+        "sys.exit(pytest.main(['--collect-only', '-q', '-p', 'no:cacheprovider']))"
+    )
+    not_utf8 = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=os.environ | not_utf8, capture_output=True)
+    assert done.returncode == 0, done.stdout

@@ -108,11 +108,17 @@ class Encoder(nn.Module):
         """One forward pass on x (B, *encoded_shape). Without the posterior, it stops at the deepest tap."""
         recorder = Recorder(taps)
         conditions = self.batch_condition(condition, len(x))
+        output = Output(recorder.features)
         if posterior:
-            return Output(recorder.features, self._forward_pass(x, sigma, conditions, recorder))
-        with recorder.stopping_early():
-            self._forward_pass(x, sigma, conditions, recorder)
-        return Output(recorder.features)
+            output.posterior = self._forward_pass(x, sigma, conditions, recorder)
+        else:
+            with recorder.stopping_early():
+                self._forward_pass(x, sigma, conditions, recorder)
+        for tap, features in output.features.items():
+            if len(features) != len(x):
+                shape = recorder.shapes[tap.layer]
+                raise InputError(f"{tap.layer!r} gives {shape} for {len(x)} samples, which is not {tap.layout.axes}")
+        return output
 
     def _forward_pass(
         self, x: Tensor, sigma: float | Tensor | None, condition: Tensor | None, recorder: Recorder
@@ -206,4 +212,9 @@ class Encoder(nn.Module):
         if tuple(x.shape[1:]) != self.shape or not len(x):
             expected = ", ".join(map(str, self.shape))
             raise InputError(f"{self.provenance.name} takes samples of shape (B, {expected}), not {tuple(x.shape)}")
-        return x / 127.5 - 1 if x.dtype == torch.uint8 else x
+        if x.dtype == torch.uint8:
+            return x / 127.5 - 1
+        # Noisy images lie beyond [-1, 1] too, but on both sides.
+        if x.ndim == 4 and x.min() >= 0 and x.max() > 2:
+            raise InputError(f"the images reach {x.max():g}; give floats between -1 and 1, or uint8")
+        return x

@@ -1,5 +1,6 @@
 """From a figure's module to its folder: results, picture and verdicts."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,11 +37,11 @@ def gather(figure: FigureModule, scale: Scale, runner: Runner, folder: Path) -> 
     """Collects a figure's rows, and how they were made, in its own folder."""
     sources = figure.sources(scale)
     results = Results()
-    owners: dict[str, Source] = {}
+    earlier: dict[str, tuple[Source, Row]] = {}
     protocols = {}
     for source in sources:
         rows = runner.rows(source).to_dict("records")
-        _require_own_rows(source, rows, owners)
+        _require_own_rows(source, rows, earlier)
         results.add(rows)
         manifest = read_manifest(runner.folder(source))
         protocols[source.name] = manifest.get("protocol") or manifest.get("callbacks")
@@ -52,12 +53,17 @@ def gather(figure: FigureModule, scale: Scale, runner: Runner, folder: Path) -> 
     write_manifest(folder, content, Ranks())
 
 
-def _require_own_rows(source: Source, rows: list[Row], owners: dict[str, Source]) -> None:
-    """One model's rows must not replace another's. A baseline may well come from several sources."""
+def _require_own_rows(source: Source, rows: list[Row], earlier: dict[str, tuple[Source, Row]]) -> None:
+    """One model's rows must not replace another's. Several sources may well measure the same baseline."""
     for row in rows:
-        owner = owners.setdefault(row_key(row), source)
-        if owner.model_id != source.model_id and not row["model"].startswith(REFERENCE_PREFIXES):
-            raise InputError(f"{owner.name} and {source.name} are both called {row['model']!r}; give each a model_name")
+        owner, first = earlier.setdefault(row_key(row), (source, row))
+        is_reference = row["model"].startswith(REFERENCE_PREFIXES)
+        is_same_baseline = is_reference and math.isclose(row["value"], first["value"], rel_tol=0.01)
+        if owner.model_id != source.model_id and not is_same_baseline:
+            raise InputError(
+                f"{owner.name} and {source.name} both have rows called {row['model']!r}; "
+                "give each a model_name or a dataset_name of its own"
+            )
 
 
 def draw(figure: FigureModule, folder: Path) -> pd.DataFrame:

@@ -130,6 +130,8 @@ def as_table(rows: Iterable[Row]) -> pd.DataFrame:
     fixed = [*COLUMNS, *REPLICATE_COLUMNS]
     added = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in fixed]
     table = pd.DataFrame(rows, columns=[*COLUMNS, *added, *REPLICATE_COLUMNS]).astype(_NUMBER_TYPES)
+    for name in COLUMNS.keys() - _NUMBER_TYPES.keys():  # an empty cell is NaN, as it is when read from a file
+        table[name] = table[name].astype(object).where(table[name].notna(), np.nan)
     for name in added:
         cells = [parsed_cell(row.get(name)) for row in rows]
         present = [cell for cell in cells if not pd.isna(cell)]

@@ -1,12 +1,25 @@
+import json
 from pathlib import Path
 
 import lightning
+import numpy as np
+import pandas as pd
 import pytest
 import torch
-from helpers import UNET, fit, results, same_weights, toy_arrays, write_config
+from helpers import (
+    UNET,
+    fit,
+    results,
+    same_weights,
+    toy_arrays,
+    toy_images,
+    write_config,
+)
 
 import diffprobe
-from diffprobe.callbacks import LinearProbe
+from diffprobe.callbacks import CSNR, Evaluator, LinearProbe
+from diffprobe.datamodules import Arrays
+from diffprobe.lightning_modules import Diffusion
 from diffprobe.networks import DDPMpp
 
 EXTRAS = {"generalization": {"samples": 5, "every_n_epochs": 1}, "samples": {"samples": 3, "every_n_steps": 5}}
@@ -60,3 +73,63 @@ def test_callbacks_work_in_a_users_module():
         lightning.Trainer(max_epochs=1, callbacks=callbacks, default_root_dir="run").fit(Own(), loader)
     torch.testing.assert_close(*trained, atol=0, rtol=0)
     assert results("run")[["model", "step"]].to_numpy().tolist() == [["own", 2], ["own", 4]]
+
+
+def train(*callbacks, root="run", **options):
+    module = Diffusion(lambda shape: DDPMpp(shape, **UNET))
+    trainer = lightning.Trainer(
+        max_epochs=2, callbacks=list(callbacks), default_root_dir=root, enable_progress_bar=False, **options
+    )
+    np.savez("toy.npz", **toy_arrays())
+    trainer.fit(module, datamodule=Arrays("toy.npz", batch_size=32))
+    return trainer, module
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"shots": 5},
+        {"label_noise": 0.4},
+        {"probe_size": 30},
+        {"test_size": 9},
+        {"readouts": "max"},
+        {"seed": 1},
+        {"precision": "bf16"},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_two_probes_each_get_their_rows_and_their_scalars(change):
+    common = {"sigmas": [0.1, 1.0], "precision": 32}
+    trainer, module = train(LinearProbe(**common), LinearProbe(**common | change))
+    table = diffprobe.read_results("run").query("step == 4")
+    alone = pd.concat([diffprobe.sweep(module.denoiser, toy_arrays(), **common | each) for each in ({}, change)])
+    columns = ["sigma", "value", "validation", "n", "probe_c"]
+    assert sorted(table[columns].to_numpy().tolist()) == sorted(alone[columns].to_numpy().tolist())
+    best = [name for name in trainer.callback_metrics if name.endswith("/best")]
+    assert len(best) == 2 and best[0] == "probe_accuracy/best"
+    assert [trainer.callback_metrics[name] for name in best] == pytest.approx(
+        [alone["validation"][:2].max(), alone["validation"][2:].max()]
+    )
+    assert len(json.loads(Path("run/manifest.json").read_bytes())["callbacks"]) == 2
+
+
+def test_two_data_sets_of_one_name_stay_apart():
+    train(*(LinearProbe(data=toy_arrays(), sigmas=0.1), LinearProbe(data=toy_arrays(classes=2), sigmas=0.1)))
+    assert results("run").groupby("dataset").size().tolist() == [2, 2]
+
+
+def test_requests_share_their_passes_keep_their_schedules_and_stay_unchanged(passes):
+    requests = [CSNR(), LinearProbe(sigmas=[0.1, 1.0]), LinearProbe(2, sigmas=[0.1, 1.0], metrics="knn_accuracy")]
+    before = repr(requests)
+    trainer, _ = train(*requests)
+    assert sum(passes) == 2 * 2 * 84 and repr(requests) == before
+    steps = results("run").groupby("metric")["step"].unique().map(list).to_dict()
+    assert steps == {"csnr": [2, 4], "knn_accuracy": [4], "probe_accuracy": [2, 4]}
+    assert sum(isinstance(callback, Evaluator) for callback in trainer.callbacks) == 1
+
+
+def test_the_last_step_is_exported():
+    _, module = train(LinearProbe(sigmas=0.1, export=True, precision=32))
+    (path,) = Path("run/features").iterdir()
+    (expected,) = module.denoiser.features(toy_images(toy_arrays()), 0.1).values()
+    np.testing.assert_allclose(np.load(path)["test_features"], expected, atol=1e-5)

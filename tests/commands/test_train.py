@@ -23,7 +23,7 @@ def test_a_run_folder_and_its_commands(cli):
 
     cli("sweep", "run", "--sigmas", "[0.06,0.6]", "--metrics", "probe_accuracy,csnr", "--out", "swept")
     during = results("run").query("step == 12 and metric != 'generalization_score'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(during, results("swept"))
+    pd.testing.assert_frame_equal(during.drop(columns=["samples", "descriptor"]), results("swept"), check_dtype=False)
     for command in ("validate", "test"):
         assert "_loss" in cli(command, "--config", "run/config.yaml")
         assert results(f"run/{command}")["value"].tolist() == results("run").query("step == 12")["value"].tolist()

@@ -1,9 +1,14 @@
+import os
+import time
 from pathlib import Path
 
-from helpers import randomised, small_denoiser, toy_arrays
+import torch
+from helpers import randomised, results, small_denoiser, toy_arrays
 from torch import nn
 
 import diffprobe
+from diffprobe import Readout
+from diffprobe.runtime.cache import CacheKey, FeatureCache
 
 
 def test_the_cache_follows_weights_data_and_seed(passes):
@@ -39,3 +44,43 @@ def test_the_cache_notices_a_change_in_user_code():
     before = diffprobe.sweep(denoiser, toy_arrays(), sigmas=[0.1])
     Own.power = 0
     assert diffprobe.sweep(denoiser, toy_arrays(), sigmas=[0.1])["value"][0] < 0.4 < before["value"][0]
+
+
+def test_trimming_deletes_the_least_recently_used_arrays_and_abandoned_writes(monkeypatch):
+    monkeypatch.setenv("DIFFPROBE_CACHE_GB", "9e-6")  # two arrays of 4,128 bytes
+    cache = FeatureCache()
+    keys = [CacheKey("model", "samples", "tap", sigma, "clean", None, None, False, "cpu") for sigma in range(4)]
+    for key in keys[:3]:
+        cache.put(key, torch.full((1000,), float(key.sigma)))
+        for path in cache.folder.iterdir():
+            os.utime(path, (0, path.stat().st_mtime - 100))
+    cache.put(keys[3], torch.zeros(3000))  # larger than the whole cache
+    for name, age in ((".old.partial", 4000), (".running.partial", 10)):
+        (cache.folder / name).write_bytes(bytes(20000))
+        os.utime(cache.folder / name, (0, time.time() - age))
+    assert cache.get(keys[0])[0] == 0
+    cache.trim()
+    assert [cache.get(key) is not None for key in keys] == [True, False, True, False]
+    assert [path.name for path in cache.folder.glob("*.partial")] == [".running.partial"]
+
+
+def test_a_sweep_keeps_the_cache_within_its_limit(monkeypatch):
+    monkeypatch.setenv("DIFFPROBE_CACHE_GB", "1e-5")
+    diffprobe.sweep(small_denoiser(), toy_arrays(), sigmas=[0.1, 0.2, 0.3, 0.4])
+    assert 5000 < sum(path.stat().st_size for path in Path(".cache/features").iterdir()) <= 10000
+
+
+def test_each_tap_is_cached_alone_and_an_edited_readout_is_noticed(passes):
+    denoiser = small_denoiser()
+
+    def run(*readouts):
+        passes.clear()
+        table = diffprobe.sweep(denoiser, toy_arrays(), "out", sigmas=0.3, readouts=readouts)
+        return sum(size for size in passes if size > 2), table["value"].iloc[-1]
+
+    assert [run("mean", "max")[0], run("none")[0]] == [84, 84]
+    pooling, blind = Readout("mine", lambda x: x.mean((2, 3))), Readout("mine", lambda x: 0 * x.mean((2, 3)))
+    first, again, edited = run(pooling), run(pooling), run(blind)
+    assert [first[0], again[0], edited[0]] == [84, 0, 84]
+    assert edited[1] < 0.4 < first[1] == again[1]
+    assert results("out")["readout"].tolist().count("mine") == 1

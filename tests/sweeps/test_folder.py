@@ -7,6 +7,7 @@ from helpers import results, small_denoiser, toy_arrays
 import diffprobe
 from diffprobe import InputError
 from diffprobe.files import exclusive
+from diffprobe.metrics import ProbeAccuracy
 
 GRID = {"sigmas": [0.06, 0.3, 1.0]}
 
@@ -25,3 +26,12 @@ def test_a_folder_resumes_grows_and_refuses_another_protocol(passes):
     with exclusive(Path("out")), pytest.raises(InputError, match="another process"):
         diffprobe.sweep(denoiser, arrays, "out")
     assert Path("out/results.csv").read_bytes() == before
+
+
+def test_ensembles_over_different_grids_stay_apart_and_are_not_refitted(monkeypatch):
+    denoiser, options = small_denoiser(), {"metrics": "ensemble_accuracy", "inputs": "noisy"}
+    diffprobe.sweep(denoiser, toy_arrays(), "out", sigmas=[0.3, 1.0], **options)
+    wider = diffprobe.sweep(denoiser, toy_arrays(), "out", **GRID, **options)
+    assert results("out")["grid"].value_counts().to_dict() == {"0.06 0.3 1": 3, "0.3 1": 2}
+    monkeypatch.setattr(ProbeAccuracy, "fit", None)
+    pd.testing.assert_frame_equal(diffprobe.sweep(denoiser, toy_arrays(), "out", **GRID, **options), wider)

@@ -1,0 +1,99 @@
+"""Each job, done by diffprobe and by its peer in turn."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measuring import DEVICE, Comparison, Measured, run_case, run_python
+from diffprobe.datasets.named import read_cifar10
+
+MODEL = "google/ddpm-cifar10-32"
+TIMESTEPS = [10, 100, 400]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each of the `switches` is a way to run a peer: as it is (empty), with `bf16`, with `compile`, or with both."""
+
+    switches: list[str]
+    images: int
+    levels: int
+
+
+def _agree(ours: Measured, theirs: Measured, within: float) -> bool:
+    return abs(ours.value / theirs.value - 1) < within
+
+
+def save_last_images(path: str, train: int, test: int) -> None:
+    """Images of CIFAR-10 that no other run of the project is tuned on."""
+    data = read_cifar10()
+    arrays = {}
+    for split, count in ((data.train, train), (data.test, test)):
+        arrays[f"{split.role}_images"] = split.storage[-count:].permute(0, 2, 3, 1).numpy()
+        arrays[f"{split.role}_labels"] = split.labels[-count:].numpy()
+    np.savez(path, **arrays)
+
+
+def _sweep_command(*extra: str) -> Measured:
+    arguments = ["sweep", MODEL, "--data=images.npz", f"--timesteps={TIMESTEPS}", "--out=sweep", *extra]
+    whole, _ = run_python("-m", "diffprobe", *arguments)
+    return replace(whole, value=pd.read_csv("sweep/results.csv").query("metric == 'probe_accuracy'")["value"].mean())
+
+
+def sweeps(settings: Settings) -> Iterator[Comparison]:
+    save_last_images("images.npz", 2 * settings.images // 3, settings.images // 3)
+    run_python("-m", "diffprobe", "layers", MODEL)  # downloads the model
+    first = _sweep_command()
+    for label, extra in (("again", []), ("with another metric", ["--metrics=[knn_accuracy]"])):
+        again = _sweep_command(*extra)
+        ran_nothing = json.loads(Path("sweep/manifest.json").read_bytes())["forward_passes"] == 0
+        yield Comparison(f"the same sweep {label}", "its first run", again, first, ran_nothing)
+    job = f"sweep, {settings.images:,} images x {len(TIMESTEPS)} levels"
+    for switch in settings.switches:
+        peer = run_case("sweep", model=MODEL, data="images.npz", timesteps=TIMESTEPS, switch=switch)
+        yield Comparison(job, f"diffusers + scikit-learn {switch}", first, peer, abs(first.value - peer.value) <= 0.01)
+
+
+def probes(settings: Settings) -> Iterator[Comparison]:
+    for width, classes in ((512, 10), (256, 100)):
+        sizes = {"size": 50000, "width": width, "classes": classes, "levels": settings.levels}
+        ours = run_case("probes", ours=True, **sizes)
+        peer = run_case("probes", ours=False, **sizes)
+        job = f"probes, {settings.levels} x 50,000 x {width}, {classes} classes"
+        yield Comparison(job, "LogisticRegressionCV", ours, peer, ours.value <= peer.value + 1e-5)
+
+
+def training(settings: Settings) -> Iterator[Comparison]:
+    if DEVICE.type == "cuda":
+        yield from _unet(settings.switches, width=128, side=32, steps=100)
+        return
+    yield from _unet(settings.switches, width=32, side=16, steps=20)
+    yield from _unet([switch for switch in settings.switches if "compile" not in switch], width=64, side=32, steps=3)
+
+
+def _unet(switches: list[str], width: int, side: int, steps: int) -> Iterator[Comparison]:
+    job = f"UNet training, width {width}, {side} x {side}, {steps} steps"
+    ours = run_case("unet", ours=True, width=width, side=side, steps=steps)
+    for switch in switches:
+        peer = run_case("unet", ours=False, width=width, side=side, steps=steps, switch=switch)
+        yield Comparison(job, f"diffusers {switch}", ours, peer, _agree(ours, peer, 0.05))
+
+
+def molrg(settings: Settings) -> Iterator[Comparison]:
+    for kind, job, steps in (("dae", "15 MoLRG DAEs", 500), ("diffusion", "MoLRG diffusion", 4000)):
+        ours = run_case("molrg", ours=True, kind=kind, steps=steps)
+        peer = run_case("molrg", ours=False, kind=kind, steps=steps)
+        yield Comparison(f"{job}, {steps:,} steps", "plain loops", ours, peer, _agree(ours, peer, 0.1))
+
+
+def distances(settings: Settings) -> Iterator[Comparison]:
+    ours = run_case("swd", ours=True, size=10000, width=256)
+    peer = run_case("swd", ours=False, size=10000, width=256)
+    yield Comparison("SWD, 10,000 x 256", "POT", ours, peer, _agree(ours, peer, 1e-3))
+    ours = run_case("neighbours", ours=True, queries=2000, size=50000)
+    peer = run_case("neighbours", ours=False, queries=2000, size=50000)
+    yield Comparison("nearest neighbours, 2,000 in 50,000", "scikit-learn", ours, peer, _agree(ours, peer, 1e-3))
