@@ -37,6 +37,11 @@ def test_the_manuals_examples_run(page, cli):
     assert list(Path().rglob("results.csv"))
 
 
+def test_each_extension_takes_under_25_lines():
+    lengths = [text.count("\n") for language, _, text in examples(ROOT / "docs/extending.md") if language == "python"]
+    assert len(lengths) == 4 and max(lengths) < 25
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):

@@ -96,6 +96,15 @@ def test_dit_uses_its_null_class():
     network = randomised(diffusers.DiTTransformer2DModel(**sizes))
     pipeline = diffusers.DiTPipeline(network, vae(), diffusers.DDPMScheduler(clip_sample=False))
     check_latent(pipeline, lambda x, t: network(x, t, torch.tensor([1000, 1000])).sample[:, :4])
+    denoiser, latents, classes = diffprobe.load("model"), torch.randn(2, 4, 4, 4), torch.tensor([3, 7])
+    expected, sigma = clean_estimate(
+        pipeline.scheduler, lambda x, t: network(x, t, classes).sample[:, :4], latents, 200
+    )
+    torch.testing.assert_close(denoiser(latents, sigma, classes), expected, atol=1e-3, rtol=1e-3)
+    seen, images = [], torch.rand(2, 3, 8, 8)
+    denoiser.network.transformer_blocks[1].register_forward_hook(lambda *call: seen.append(call[2]))
+    (maps,) = denoiser.features(images, sigma, readout="none").values()
+    assert maps.shape == (2, 8, 2, 2) and torch.equal(maps[:, :, 1, 0], seen[0][:, 2])
 
 
 @torch.no_grad()
@@ -110,6 +119,9 @@ def test_stable_diffusion_uses_the_empty_prompt():
     pipeline = diffusers.StableDiffusionPipeline(vae(), *clip(), network, scheduler, None, None, None, False)
     empty = pipeline.encode_prompt(["a", "a"], "cpu", 1, True)[1]
     check_latent(pipeline, lambda x, t: network(x, t, empty).sample)
+    latents, prompt = torch.randn(1, 4, 4, 4), pipeline.encode_prompt("a", "cpu", 1, False)[0]
+    expected, sigma = clean_estimate(scheduler, lambda x, t: network(x, t, prompt).sample, latents, 200)
+    torch.testing.assert_close(diffprobe.load("model")(latents, sigma, prompt), expected, atol=1e-4, rtol=1e-3)
 
 
 @torch.no_grad()
