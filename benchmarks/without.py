@@ -20,6 +20,10 @@ def remove(workaround: str) -> None:
         del module.Dropout.forward
     elif workaround == "winograd":
         module.gains_from_winograd = lambda layer: False
+    elif workaround == "step_overhead":
+        del module.CheapHookNames.__setattr__
+        module.skip_gpu_check = lambda optimizer: None
+        module.drop_gradients = lambda optimizer: optimizer.zero_grad()
     else:
         module.inner_products = lambda a, b: a @ b.T
 

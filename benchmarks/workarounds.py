@@ -12,6 +12,7 @@ _FIT = [
     *("fit", "--config=cifar10/small", "--probe=null", "--generalization=null", "--trainer.default_root_dir=out"),
     *("--model.network.dropout=0.13", "--max_samples=25600"),
 ]
+_FIT_MLP = ["fit", "--config=molrg/diffusion", "--probe=null", "--csnr=null", "--trainer.default_root_dir=out"]
 _PIXELS = ["sweep", "tiny", "--data=many.npz", "--sigmas=0.1", "--metrics=knn_accuracy", "--baselines=pixels"]
 _WITHOUT_AVX512 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 
@@ -29,6 +30,7 @@ class Trial:
 TRIALS = [
     Trial("group_norm", "fit cifar10/small", _FIT),
     Trial("dropout", "fit cifar10/small with dropout", _FIT),
+    Trial("step_overhead", "fit molrg/diffusion without callbacks", _FIT_MLP),
     Trial("winograd", "sweep in float32 on AVX2", [*_SWEEP, "--cache=false", "--precision=32"], _WITHOUT_AVX512),
     Trial("products", "k-NN on 30,000 images' pixels", [*_PIXELS, "--cache=false", "--out=out"]),
     Trial("keep_freed_memory", "sweep", [*_SWEEP, "--cache=false"]),

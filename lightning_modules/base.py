@@ -25,12 +25,13 @@ from diffprobe.lightning_modules.ema import MovingAverage
 from diffprobe.lightning_modules.loss_terms import LossTerm
 from diffprobe.networks import MLP, NetworkFactory
 from diffprobe.randomness import keyed, reseed, run_seed, sample_noise
+from diffprobe.workarounds import step_overhead
 from diffprobe.workarounds.lightning_internals import align_progress
 
 _HELD_OUT_LEVELS = 4096
 
 
-class DenoisingModule(LightningModule, ABC):
+class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
     """Trains a network, built for the data's shape, to remove noise.
 
     Args:
@@ -200,7 +201,13 @@ class DenoisingModule(LightningModule, ABC):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         weights = [*self.network.parameters(), *self.loss_terms.parameters()]
-        return torch.optim.Adam(weights, fused=True, **self.adam_settings)
+        optimizer = torch.optim.Adam(weights, fused=True, **self.adam_settings)
+        if self.device.type == "cpu":
+            step_overhead.skip_gpu_check(optimizer)
+        return optimizer
+
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:
+        step_overhead.drop_gradients(optimizer)
 
     def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
         seen = self.trainer.global_step * self.batch_size

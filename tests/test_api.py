@@ -24,6 +24,17 @@ def test_completion_shows_the_api_before_anything_is_imported():
     assert all(getattr(diffprobe, name) for name in names)
 
 
+def test_a_sweep_imports_neither_lightning_nor_torchmetrics():
+    np.savez("toy.npz", **toy_arrays())
+    code = (
+        "import sys, torch, diffprobe\n"
+        "diffprobe.sweep(diffprobe.wrap_encoder(torch.nn.Sequential(torch.nn.Flatten()), (3, 8, 8)), 'toy.npz')\n"
+        "print(*sys.modules)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "pandas" in imported and not {"lightning", "torchmetrics", "scipy.stats"} & set(imported)
+
+
 def test_sweep_names_every_option_with_the_default_of_the_command():
     parameters = inspect.signature(diffprobe.sweep).parameters
     keywords = {name: each.default for name, each in parameters.items() if each.kind == each.KEYWORD_ONLY}

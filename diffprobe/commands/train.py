@@ -162,7 +162,7 @@ class TrainingCLI(LightningCLI):
         elif self.is_resuming:
             self._resume(asked)
         else:
-            self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=asked)
+            self._fit(asked)
         if self.trainer.is_global_zero and self.command != "predict":
             self._print_results()
 
@@ -174,7 +174,14 @@ class TrainingCLI(LightningCLI):
             raise InputError(f"{self.folder} has its own checkpoint; start from {asked} in a new folder")
         if self.trainer.early_stopping_callbacks and callbacks.SafeCheckpoint.ended_early(read_checkpoint(last)):
             return
-        self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=last)
+        self._fit(last)
+
+    def _fit(self, checkpoint: str | Path | None) -> None:
+        torch.set_flush_denormal(True)  # Adam's moments for dead units decay into numbers that a CPU is slow on
+        try:
+            self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=checkpoint)
+        finally:
+            torch.set_flush_denormal(False)
 
     def _evaluate(self, checkpoint: Path) -> None:
         if not checkpoint.is_file():

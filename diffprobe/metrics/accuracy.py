@@ -9,7 +9,7 @@ from diffprobe.errors import require_count
 from diffprobe.metrics.base import CellMetric, ClosedForm, CurveMetric, Score
 from diffprobe.metrics.context import MetricContext
 from diffprobe.metrics.probes import Classifier, knn_probe, linear_probe, mlp_probe
-from diffprobe.metrics.uncertainty import Estimate
+from diffprobe.metrics.uncertainty import Estimate, proportion
 from diffprobe.theory import Mixture
 
 
@@ -22,13 +22,13 @@ class Votes:
     held_logits: Tensor
 
 
-def accuracy(logits: Tensor, labels: Tensor) -> Estimate:
-    """Of logits (N, classes) against labels (N,)."""
-    from diffprobe.metrics.streaming import StreamingAccuracy
+def hits(logits: Tensor, labels: Tensor) -> Tensor:
+    """For logits (N, classes) and labels (N,): whether each sample's highest logit is its class."""
+    return logits.argmax(1) == labels
 
-    meter = StreamingAccuracy(sync_on_compute=False)
-    meter.update(logits, labels)
-    return meter.estimate()
+
+def accuracy(logits: Tensor, labels: Tensor) -> Estimate:
+    return proportion(hits(logits, labels))
 
 
 def _score_votes(context: MetricContext, votes: Votes, probe_c: float | None = None) -> Score:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torchmetrics.utilities import dim_zero_cat
 
 from diffprobe.datasets.splits import whole_split
+from diffprobe.metrics.accuracy import hits
 from diffprobe.metrics.csnr import subspace_energies
 from diffprobe.metrics.memorization import CopyRule, PixelRule
 from diffprobe.metrics.uncertainty import Estimate, proportion, ratio_of_means
@@ -44,7 +45,7 @@ class StreamingAccuracy(_WithInterval):
 
     def update(self, logits: Tensor, labels: Tensor) -> None:
         """Adds logits (B, classes) with their labels (B,)."""
-        self.hits.append((logits.argmax(1) == labels).float())
+        self.hits.append(hits(logits, labels).float())
 
     def compute(self) -> Tensor:
         return dim_zero_cat(self.hits).mean()

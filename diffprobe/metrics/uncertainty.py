@@ -51,12 +51,18 @@ def exact(value: float) -> Estimate:
 
 
 def proportion(hits: Tensor) -> Estimate:
-    """The share of true entries in (N,), with Wilson's interval."""
-    from scipy.stats import binomtest
+    """The share of true entries in (N,), with Wilson's interval.
 
-    successes = int(hits.sum())
-    interval = binomtest(successes, len(hits)).proportion_ci(method="wilson")
-    return Estimate(successes / len(hits), interval.low, interval.high, len(hits), _resampled_means(hits))
+    scipy.stats has it too, but importing that would add a sixth to the time of a small sweep.
+    """
+    count = len(hits)
+    share = int(hits.sum()) / count
+    pull = Z95**2 / count
+    margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low = (share + pull / 2 - margin) / (1 + pull)
+    high = (share + pull / 2 + margin) / (1 + pull)
+    # At a share of 0 or 1, rounding could leave the share just outside.
+    return Estimate(share, max(min(low, share), 0), min(max(high, share), 1), count, _resampled_means(hits))
 
 
 def mean_of(values: Tensor) -> Estimate:

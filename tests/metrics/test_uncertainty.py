@@ -7,8 +7,8 @@ from diffprobe.metrics.uncertainty import jackknife, mean_of, proportion
 
 def test_intervals_match_closed_forms():
     estimate = proportion(torch.arange(400) < 300)
-    for end in (estimate.low, estimate.high):  # Wilson's ends lie 1.96 of their own standard errors away
-        assert abs(0.75 - end) == pytest.approx(1.959964 * (end * (1 - end) / 400) ** 0.5)
+    wilson = stats.binomtest(300, 400).proportion_ci(method="wilson")
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(wilson))
     assert estimate.replicates.std() == pytest.approx((0.75 * 0.25 / 400) ** 0.5, rel=0.15)
     x = torch.randn(4000)
     assert mean_of(x).high - mean_of(x).value == pytest.approx(1.96 * stats.sem(x), rel=0.15)

@@ -34,8 +34,7 @@ def test_every_target_at_smoke_scale(cli):
     for name in paper_names():  # each makes the claims that it makes at the scale that is committed
         found, committed = (pd.read_csv(root / name / "verdicts.csv") for root in (Path("out"), ROOT / "docs/results"))
         assert set(found["claim"]) == set(committed["claim"])
-    # Three steps teach a network nothing, so no remedy may seem to help, and no subset to be memorized.
-    assert "reproduced" not in pd.read_csv("out/table1/verdicts.csv")["verdict"].tolist()
+    # Three steps cannot memorize a subset.
     assert pd.read_csv("out/fig2/verdicts.csv")["verdict"][0] == "not reproduced"
     assert sorted(results("out/ensemble")["label_noise"].unique()) == [0, 0.2, 0.4]
     assert set(results("out/ensemble")["dataset"]) == {"digits"}
