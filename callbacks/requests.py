@@ -58,7 +58,7 @@ class CSNR(Request):
         schedule = like.schedule
         if self.every_n_epochs is not None or self.every_n_steps is not None:
             schedule = Schedule(1 if self.every_n_epochs is None else self.every_n_epochs, self.every_n_steps)
-        options = like.options.changed(metrics=[csnr.CSNR.name])
+        options = like.options.changed(metrics=[csnr.CSNR.name], export=False)
         if self.sigmas is not None or self.timesteps is not None:
             options = options.changed(sigmas=self.sigmas, timesteps=self.timesteps)
         if self.test_size is not None:

@@ -55,8 +55,8 @@ class RunSweeps:
 
 def _all_but_metrics(options: SweepOptions) -> dict[str, Any]:
     """Tensors do not compare as equal or unequal, so a tensor as the condition is stood for by its identity."""
-    condition = options.condition
-    return options.values() | {"metrics": None, "condition": id(condition) if torch.is_tensor(condition) else condition}
+    condition = id(options.condition) if torch.is_tensor(options.condition) else options.condition
+    return options.values() | {"metrics": None, "export": None, "condition": condition}
 
 
 def _named_apart(data: DataSplits, others: list[DataSplits]) -> DataSplits:

@@ -99,7 +99,8 @@ class Mixture:
         """The best accuracy on samples with noise `sigma`: how often the true subspace holds most energy."""
         from scipy import integrate, special
 
-        half, ratio = self.d / 2, (1 + sigma**2) / (self.delta**2 + sigma**2)
+        half = self.d / 2
+        ratio = (1 + sigma**2) / (self.delta**2 + sigma**2)
 
         def wins(quantile: float) -> float:
             return special.gammainc(half, ratio * special.gammaincinv(half, quantile)) ** (self.classes - 1)

@@ -15,14 +15,14 @@ from diffprobe.datasets.splits import HasSplits
 from diffprobe.denoisers import Denoiser
 from diffprobe.denoisers.checkpoint import FORMAT_VERSION, KEY
 from diffprobe.denoisers.loss import NoisyBatch, denoising_loss
-from diffprobe.denoisers.network import condition_classes
 from diffprobe.denoisers.preconditioning import named_preconditioning
 from diffprobe.denoisers.spec import DenoiserSpec, initial_network, network_name
-from diffprobe.encoders import Provenance, Recorder, Tap
+from diffprobe.encoders import Provenance
 from diffprobe.errors import InputError, checks_keywords, require_choice, require_positive, require_share
 from diffprobe.files import differences
+from diffprobe.lightning_modules.conditioning import conditioning_of
 from diffprobe.lightning_modules.ema import MovingAverage
-from diffprobe.lightning_modules.loss_terms import LossTerm
+from diffprobe.lightning_modules.loss_terms import LossTerm, LossTerms
 from diffprobe.networks import MLP, NetworkFactory
 from diffprobe.randomness import keyed, reseed, run_seed, sample_noise
 from diffprobe.workarounds import step_overhead
@@ -101,7 +101,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         self.warmup_samples = warmup_samples
         self.moving_average = MovingAverage(ema_half_life, ema_rampup) if ema_half_life else None
         self.label_dropout = label_dropout
-        self.loss_terms = nn.ModuleList(loss_terms)
+        self.loss_terms = LossTerms(loss_terms)
         self.held_out_loss = MeanMetric(nan_strategy=float("nan"))  # "disable" would ignore the weights
 
     @abstractmethod
@@ -129,8 +129,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
     def _build(self) -> None:
         shape = self.data.seen.shape
         example = initial_network(self.make_network, shape, self.seed)
-        self.classes = condition_classes(example)
-        self._check_labels()
+        self.conditioning = conditioning_of(example, self.data.seen.labels, self.label_dropout)
         self.spec = DenoiserSpec(
             shape=list(shape),
             network=network_name(example),
@@ -143,22 +142,8 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         self.network = self.spec.build(self.make_network, self.seed)
         if self.moving_average:
             self.ema = copy.deepcopy(self.network).requires_grad_(False).eval()
-        self._term_taps = [self._tap_of(term) for term in self.loss_terms]
-
-    def _check_labels(self) -> None:
-        if not self.classes:
-            return
-        labels = self.data.seen.labels
-        if labels.min() < 0:
-            raise InputError("the network is conditioned on classes, and the training data have no labels")
-        if labels.max() + 1 != self.classes:
-            raise InputError(f"the network has {self.classes} classes, and the training data {int(labels.max()) + 1}")
-
-    def _tap_of(self, term: Any) -> Tap:
-        taps = self.spec.assemble(self.network, Provenance(self.name)).taps([term.layer], [term.readout])
-        if len(taps) > 1:
-            raise InputError(f"a loss term reads one layer, and {term.layer!r} names {len(taps)}")
-        return taps[0]
+        if self.loss_terms:
+            self.loss_terms.find_taps(self.spec.assemble(self.network, Provenance(self.name)))
 
     @property
     def provenance(self) -> Provenance:
@@ -182,22 +167,10 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         reseed(clean.device, self.seed, "training", trainer.global_step, part)  # keys dropout as well
         sigma = self.draw(len(clean), clean.device)
         noise = torch.randn_like(clean)
-        noisy_batch = NoisyBatch(clean, labels, sigma, noise, self.training_condition(labels))
-        if not self._term_taps:
-            return self.loss(self.network, noisy_batch)
-        recorder = Recorder(self._term_taps)
-        with recorder.watching(self.network):
-            loss = self.loss(self.network, noisy_batch)
-        for term, tap in zip(self.loss_terms, self._term_taps, strict=True):
-            loss = loss + term.weight * term(recorder.features[tap], noisy_batch)
-        return loss
-
-    def training_condition(self, labels: Tensor) -> Tensor | None:
-        """The classes (B,) that a conditional network is told. Label dropout trains its null class."""
-        if not self.classes:
-            return None
-        is_dropped = torch.rand(len(labels), device=labels.device) < self.label_dropout
-        return labels.masked_fill(is_dropped, self.classes)
+        noisy_batch = NoisyBatch(clean, labels, sigma, noise, self.conditioning.for_training(labels))
+        if self.loss_terms:
+            return self.loss_terms.added_to(self.loss, self.network, noisy_batch)
+        return self.loss(self.network, noisy_batch)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         weights = [*self.network.parameters(), *self.loss_terms.parameters()]
@@ -231,7 +204,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         if not self.per_level:
             sigma = sigma[ids % _HELD_OUT_LEVELS]
         noise = sample_noise(ids, clean.shape[1:], self.seed, "held-out noise")
-        condition = torch.full_like(labels, self.classes) if self.classes else None
+        condition = self.conditioning.for_held_out(labels)
         loss = self.loss(self.evaluated_network, NoisyBatch(clean, labels, sigma.to(clean), noise.to(clean), condition))
         self.held_out_loss.update(loss, len(clean))
 

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from helpers import ROOT, small_denoiser, toy_arrays
 from torch import nn

@@ -49,6 +49,8 @@ def discover(
     layouts: Mapping[str, str | Layout] | None,
 ) -> Anatomy:
     """Completes what the caller gave. `call` runs the network on samples (B, *shape)."""
+    if isinstance(layers, str):
+        layers = [layers]
     layers, bottleneck = _declared_layers(network, layers, bottleneck)
     named = dict(_declared_layouts(network)) | dict(layouts or {})
     submodules = [name for name, _ in network.named_modules() if name]
@@ -160,7 +162,8 @@ class _Trial:
             return layout
         tokens = layout.positions(output).shape[2]
         leading, trailing = self.tracer.extra_tokens.get(tokens, (0, 0))
-        return Layout(axes, leading, trailing, _grid(tokens - leading - trailing, self.shape))
+        is_signal = axes.endswith("CT")  # a Conv1d's output, whose length only happens to be a square
+        return Layout(axes, leading, trailing, None if is_signal else _grid(tokens - leading - trailing, self.shape))
 
     def _traced_axes(self, output: Tensor) -> str | None:
         batch = _batch_axis(output)

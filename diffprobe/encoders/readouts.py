@@ -1,7 +1,7 @@
 """Readouts: from a layer's output to the features of each sample."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -22,7 +22,7 @@ class Readout:
     """
 
     name: str
-    function: Callable[[Tensor], Tensor]
+    function: Callable[[Tensor], Tensor] = field(hash=False)
 
     @property
     def is_shipped(self) -> bool:

@@ -1,6 +1,6 @@
 """Multinomial logistic regression by preconditioned L-BFGS, for several folds at once.
 
-scikit-learn's solver reaches the same optimum, and takes 2 to 40 times as long.
+scikit-learn's solver reaches the same optimum, more slowly; `make bench` compares the two.
 """
 
 from collections import deque

@@ -1,4 +1,4 @@
-"""The paper's figures. Each is one module in `figures/`, built from the names that this package exports."""
+"""The paper's figures. Each is one module in `figures/`; `catalog` says which functions it has."""
 
 from diffprobe.paper.checks import Claim, Finding
 from diffprobe.paper.jobs import Run, Source

@@ -3,7 +3,7 @@
 sources(scale) -> list[Source]          The runs and sweeps whose rows it needs.
 draw(table, folder) -> Figure           Its picture, from those rows averaged over seeds.
 claims(table) -> Iterator[Claim]        Optional: the verdict on each of its claims.
-illustrate(models, sources, folder)     Optional: stores whatever else `draw` needs from the models themselves.
+illustrate(open_model, sources, folder) Optional: stores whatever else `draw` needs from the models themselves.
 """
 
 import pkgutil

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -18,7 +20,7 @@ from diffprobe.api import sweep
 from diffprobe.configs import merged, read_config
 from diffprobe.denoisers import Denoiser, OptimalPosterior
 from diffprobe.errors import RunError
-from diffprobe.files import write_json, write_text
+from diffprobe.files import digest, write_json, write_text
 from diffprobe.loading import load
 from diffprobe.loading.runs import load_dae_runs
 from diffprobe.paper.jobs import Run, Source
@@ -54,16 +56,27 @@ class Runner:
         return run.name
 
     def is_finished(self, job: Run | Source) -> bool:
-        runs = job.runs if isinstance(job, Source) else []
-        return all((self.folder(each) / "finished.json").exists() for each in [job, *runs])
+        if isinstance(job, Source) and job.options is None:
+            return self.is_finished(job.runs[0])
+        return self._record(job).get("job") == self._key(job)
 
     def seconds(self, jobs: Sequence[Run | Source]) -> float:
         """The time that these finished jobs took, each counted once."""
-        records = {self.folder(job) / "finished.json" for job in jobs}
-        return sum(json.loads(record.read_bytes())["seconds"] for record in records)
+        by_folder = {self.folder(job): self._record(job)["seconds"] for job in jobs}
+        return sum(by_folder.values())
+
+    def _record(self, job: Run | Source) -> dict[str, Any]:
+        path = self.folder(job) / "finished.json"
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    def _key(self, job: Run | Source) -> str:
+        """A sweep's key changes when one of its runs is trained anew."""
+        if isinstance(job, Run):
+            return digest(job.config)
+        return digest([self._record(run) for run in job.runs])
 
     def _mark_finished(self, job: Run | Source, start: float) -> None:
-        write_json(self.folder(job) / "finished.json", {"seconds": time.monotonic() - start})
+        write_json(self.folder(job) / "finished.json", {"job": self._key(job), "seconds": time.monotonic() - start})
 
     def train(self, runs: Sequence[Run], at_once: int | None = None) -> None:
         """Each run is a process. On a CPU, single-threaded runs side by side get the most out of the cores."""
@@ -108,6 +121,8 @@ class Runner:
         if source.options is not None and not self.is_finished(source):
             print(f"sweeping {source.name}", flush=True)
             start = time.monotonic()
+            if self._record(source):  # its rows are of a run that has been deleted
+                shutil.rmtree(self.folder(source))
             # Only a pretrained model is swept several times, so only its features are worth the disk.
             sweep(self.open_model(source), out=self.folder(source), cache=not source.runs, **source.options)
             self._mark_finished(source, start)

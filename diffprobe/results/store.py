@@ -45,8 +45,12 @@ class Results:
         for row in rows:
             self._rows[row_key(row)] = row
 
-    def put_first(self, identities: Iterable[Row]) -> None:
-        self._rows = {key: self._rows[key] for key in map(row_key, identities)} | self._rows
+    def arrange(self, identities: Iterable[Row]) -> None:
+        """Puts some rows in this order, within the places that they hold. The others stay where they are."""
+        moved = dict.fromkeys(map(row_key, identities))
+        in_order = iter(moved)
+        keys = [next(in_order) if key in moved else key for key in self._rows]
+        self._rows = {key: self._rows[key] for key in keys}
 
     def drop_after(self, model: str, step: int) -> bool:
         """Drops a model's rows from later steps, and says whether there were any."""

@@ -48,7 +48,7 @@ def run_in_folder(sweep: Sweep, folder: Path) -> pd.DataFrame:
         for progress in sweep.run(is_done):
             results.add(progress.rows)
             ranks.on_writer(lambda: results.save(folder))
-        results.put_first(sweep.planned_rows())  # layers that were added later take their place in forward order
+        results.arrange(sweep.planned_rows())  # layers that were added later take their place in forward order
         if sweep.options.export:
             export_features(sweep.main, folder / "features")
         ranks.on_writer(lambda: _finish(folder, sweep, results))

@@ -106,6 +106,12 @@ def test_a_named_layout_that_does_not_fit_is_refused(axes):
         diffprobe.wrap_encoder(nn.Sequential(conv()), (3, 8, 8), layouts={"0": axes}).features(torch.randn(5, 3, 8, 8))
 
 
+def test_a_signal_whose_length_is_a_square_is_not_folded_into_an_image():
+    network = Chain(lambda x, a: a(x.mean(3)), a=nn.Conv1d(3, 8, 3, padding=1))
+    encoder = diffprobe.wrap_encoder(network, (3, 16, 16), "tapped")
+    assert encoder.features(torch.randn(5, 3, 16, 16), readout="none")["tapped"].shape == (5, 8, 16)
+
+
 def test_a_probe_does_not_depend_on_where_the_channels_are():
     stem = nn.Conv2d(3, 6, 1)
     functions = [lambda x, a: a(x), lambda x, a: a(x).permute(0, 2, 3, 1), lambda x, a: a(x).flatten(2)]

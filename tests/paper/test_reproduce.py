@@ -80,6 +80,19 @@ def test_a_figure_shows_exactly_the_widths_and_levels_of_its_scale(quick_runs):
     assert len(list(Path("out/runs/digits").iterdir())) == 3
 
 
+def test_a_run_that_is_trained_anew_is_swept_anew(quick_runs):
+    scale = {"widths": [4], "subset_sizes": [64], "sigmas": [0.06, 0.5], "samples": 2}
+    quick_runs("fig2", **scale)
+    (sweep_table,) = Path("out/sweeps").rglob("results.csv")
+    truth = results("out/fig2")["value"].tolist()
+    pd.read_csv(sweep_table).assign(value=-1.0).to_csv(sweep_table, index=False)
+    quick_runs("fig2", **scale)
+    assert set(results("out/fig2")["value"]) == {-1.0}
+    shutil.rmtree("out/runs")
+    quick_runs("fig2", **scale)
+    assert results("out/fig2")["value"].tolist() == truth
+
+
 def test_a_bank_holds_only_the_daes_that_the_scale_lists(quick_runs):
     for timesteps in ([1, 100], [100, 400]):
         quick_runs("fig5", run_per_level=True, dae_timesteps=timesteps)

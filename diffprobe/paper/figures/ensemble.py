@@ -8,12 +8,8 @@ from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import chosen, exceeds
-from diffprobe.paper.runs import (
-    ddpm,
-)
-from diffprobe.paper.shared_claims import (
-    probe_rows,
-)
+from diffprobe.paper.runs import ddpm
+from diffprobe.paper.shared_claims import probe_rows
 from diffprobe.results.drawing import curve, tested_on
 from diffprobe.results.style import BLUE, PURPLE, finish, panels
 from diffprobe.results.table import select

@@ -13,15 +13,8 @@ from matplotlib.image import imread
 from diffprobe.datasets import open_data
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.catalog import OpenModel
-from diffprobe.paper.runs import (
-    BOTH_INPUTS,
-    ddpm,
-    ddpmpp,
-)
-from diffprobe.paper.shared_claims import (
-    clean_input_suffices,
-    curves_peak_together,
-)
+from diffprobe.paper.runs import BOTH_INPUTS, ddpm, ddpmpp
+from diffprobe.paper.shared_claims import clean_input_suffices, curves_peak_together
 from diffprobe.results.drawing import compare, curve, tested_on
 from diffprobe.results.pictures import mosaic, save_picture
 from diffprobe.results.style import BLUE, GREEN, SIGMA, finish, panels

@@ -9,14 +9,8 @@ from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import chosen, exceeds, lies_within
-from diffprobe.paper.runs import (
-    subset_curves,
-)
-from diffprobe.paper.shared_claims import (
-    by_model,
-    probe_rows,
-    smallest_and_largest_subset,
-)
+from diffprobe.paper.runs import subset_curves
+from diffprobe.paper.shared_claims import by_model, probe_rows, smallest_and_largest_subset
 from diffprobe.results.drawing import curve
 from diffprobe.results.style import PALETTE, finish, panels
 from diffprobe.results.summary import best_row

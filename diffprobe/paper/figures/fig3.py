@@ -15,13 +15,8 @@ from diffprobe.denoisers import OptimalPosterior
 from diffprobe.files import write_text
 from diffprobe.paper import Claim, Run, Scale, Source
 from diffprobe.paper.catalog import OpenModel
-from diffprobe.paper.runs import (
-    PAPER_MIXTURE,
-    molrg_run,
-)
-from diffprobe.paper.shared_claims import (
-    csnr_peaks,
-)
+from diffprobe.paper.runs import PAPER_MIXTURE, molrg_run
+from diffprobe.paper.shared_claims import csnr_peaks
 from diffprobe.results.drawing import legend_name
 from diffprobe.results.style import PALETTE, RED, panels
 from diffprobe.results.table import select

@@ -9,17 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
-from diffprobe.paper.runs import (
-    LARGER_MIXTURE,
-    PAPER_MIXTURE,
-    mixture_name,
-    molrg_curves,
-)
-from diffprobe.paper.shared_claims import (
-    csnr_peaks,
-    curves_peak_together,
-    diffusion_beats_daes,
-)
+from diffprobe.paper.runs import LARGER_MIXTURE, PAPER_MIXTURE, mixture_name, molrg_curves
+from diffprobe.paper.shared_claims import csnr_peaks, curves_peak_together, diffusion_beats_daes
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import GREEN, PURPLE, finish, panels
 from diffprobe.theory import Mixture

@@ -7,16 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
-from diffprobe.paper.runs import (
-    dae_runs,
-    ddpm,
-    own_ddpm,
-    swept,
-)
-from diffprobe.paper.shared_claims import (
-    curves_peak_together,
-    diffusion_beats_daes,
-)
+from diffprobe.paper.runs import dae_runs, ddpm, own_ddpm, swept
+from diffprobe.paper.shared_claims import curves_peak_together, diffusion_beats_daes
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import panels
 

@@ -8,14 +8,8 @@ from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import exceeds
-from diffprobe.paper.runs import (
-    dae_runs,
-    ddpmpp,
-    swept,
-)
-from diffprobe.paper.shared_claims import (
-    diffusion_beats_daes,
-)
+from diffprobe.paper.runs import dae_runs, ddpmpp, swept
+from diffprobe.paper.shared_claims import diffusion_beats_daes
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import panels
 from diffprobe.results.table import select

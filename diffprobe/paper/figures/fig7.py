@@ -8,14 +8,8 @@ from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import has_shape
-from diffprobe.paper.runs import (
-    subset_curves,
-)
-from diffprobe.paper.shared_claims import (
-    by_model,
-    probe_rows,
-    smallest_and_largest_subset,
-)
+from diffprobe.paper.runs import subset_curves
+from diffprobe.paper.shared_claims import by_model, probe_rows, smallest_and_largest_subset
 from diffprobe.results.drawing import axis_label, curve, tested_on
 from diffprobe.results.style import finish, panels, ramp
 

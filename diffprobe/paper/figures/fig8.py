@@ -7,14 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
-from diffprobe.paper.runs import (
-    BOTH_INPUTS,
-    ddpm,
-)
-from diffprobe.paper.shared_claims import (
-    by_model,
-    clean_input_suffices,
-)
+from diffprobe.paper.runs import BOTH_INPUTS, ddpm
+from diffprobe.paper.shared_claims import by_model, clean_input_suffices
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import panels
 

@@ -10,11 +10,7 @@ from matplotlib.figure import Figure
 from diffprobe.denoisers import PAPER_SIGMAS
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import tracks
-from diffprobe.paper.runs import (
-    LARGER_MIXTURE,
-    mixture_arguments,
-    mixture_name,
-)
+from diffprobe.paper.runs import LARGER_MIXTURE, mixture_arguments, mixture_name
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import panels
 from diffprobe.results.table import select

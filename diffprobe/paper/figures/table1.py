@@ -12,10 +12,7 @@ from matplotlib.transforms import Bbox
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import all_of, exceeds
-from diffprobe.paper.runs import (
-    NETWORK,
-    swept,
-)
+from diffprobe.paper.runs import NETWORK, swept
 from diffprobe.results.style import panels
 from diffprobe.results.table import select
 
