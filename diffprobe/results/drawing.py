@@ -78,12 +78,12 @@ def heat_map(ax: Axes, rows: pd.DataFrame) -> None:
     ax.grid(False)
     ax.set_xticks(range(grid.shape[1]), [f"{sigma:.3g}" if sigma else "none" for sigma in grid.columns], fontsize=8)
     ax.set_yticks(range(len(layers)), [plain(layer) for layer in layers], fontsize=8)
-    ax.set(xlabel=SIGMA, ylabel="Layer, from input to output")
+    ax.set(xlabel=SIGMA, ylabel="Layer, from input to output" if len(layers) > 5 else "Layer")
     for (row, column), value in np.ndenumerate(grid.to_numpy()):
         if not np.isnan(value):
             _, green, _, _ = image.cmap(image.norm(value))
             ink = "black" if green > 0.62 else "white"
-            ax.text(column, row, f"{value:#.3g}", ha="center", va="center", fontsize=7, color=ink)
+            ax.text(column, row, f"{value:#.3g}", ha="center", va="center", fontsize=7, color=ink, in_layout=False)
     best = best_row(rows)
     if best is not None:
         corner = (grid.columns.get_loc(best["sigma"]) - 0.5, layers.index(best["layer"]) - 0.5)

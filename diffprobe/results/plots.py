@@ -11,6 +11,9 @@ from diffprobe.results.style import PALETTE, SIGMA, colour, finish, panels, plai
 from diffprobe.results.summary import best_layer, best_row
 from diffprobe.results.table import identity_columns, is_reference, rows_like, series, variant_note, variant_suffix
 
+_MOST_ENTRIES_INSIDE = 4
+_INCHES_AN_ENTRY = 0.18
+
 
 def sweep_figures(table: pd.DataFrame) -> dict[str, Figure]:
     """By file name: `curves`, and a `layers_*` map for each of the model's series that has several layers."""
@@ -29,14 +32,27 @@ def curves(table: pd.DataFrame) -> Figure:
     """A panel for each metric, with each series at its best layer."""
     metrics = list(table.loc[table["sigma"].notna(), "metric"].unique())
     columns = min(len(metrics), 3)
+    rows = math.ceil(len(metrics) / columns)
     caption = f"{', '.join(table['dataset'].unique())}: {tested_on(table)}"
-    figure, axes = panels(math.ceil(len(metrics) / columns), columns, caption, (4.6, 3.6))
+    figure, axes = panels(rows, columns, caption, (4.6, 3.6))
     shades: dict[tuple[str, str], str] = {}
     for ax, metric in zip(axes, metrics, strict=False):
         _metric_panel(ax, table[table["metric"] == metric], shades)
     for ax in axes[len(metrics) :]:
         ax.remove()
+    _move_long_legends(figure, rows)
     return figure
+
+
+def _move_long_legends(figure: Figure, rows: int) -> None:
+    """A long legend would cover the curves. It goes below its panel, and the figure grows by its height."""
+    longest = 0
+    for ax in figure.axes:
+        entries = len(ax.get_legend_handles_labels()[0])
+        if entries > _MOST_ENTRIES_INSIDE:
+            ax.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(0, -0.2))
+            longest = max(longest, entries)
+    figure.set_figheight(figure.get_figheight() + rows * longest * _INCHES_AN_ENTRY)
 
 
 def _metric_panel(ax: Axes, table: pd.DataFrame, shades: dict[tuple[str, str], str]) -> None:

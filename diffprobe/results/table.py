@@ -54,6 +54,7 @@ FINDINGS = [
 REFERENCE_PREFIXES = ("baseline/", "theory/")
 _NUMBER_TYPES = {name: kind for name, kind in COLUMNS.items() if kind != "str"}
 _AXES = ("model", "metric", "input", "step", "sigma", "layer")
+_SAMPLES = ("dataset", "probe_size", "test_size", "shots", "label_noise")
 _TAKEN_NAMES = {*COLUMNS, *REPLICATE_COLUMNS, "folder", "grid", "weights", "shape"}
 
 
@@ -193,11 +194,18 @@ def latest(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def variant_note(rows: pd.DataFrame, table: pd.DataFrame) -> str:
-    """What sets a series apart from the table's others of its model and metric, such as `readout=max`."""
+    """What sets a series apart from the table's others of its model and metric, such as `readout=max`.
+
+    A baseline also says which samples it had, where the model's series differ in them.
+    """
     own = rows.iloc[0]
-    peers = rows_like(table, own, ["model", "metric"])
+    of_metric = rows_like(table, own, ["metric"])
+    is_own = of_metric["model"] == own["model"]
+    of_model = of_metric[is_own]
+    compared = of_metric[is_own | ~is_reference(of_metric)]
     notes = []
     for name in identity_columns(table, without=_AXES):
+        peers = compared if name in _SAMPLES else of_model
         if peers[name].nunique(dropna=False) > 1 and not pd.isna(own[name]):
             notes.append(f"{name}={cell_text(own[name])}")
     return ", ".join(notes)
