@@ -12,6 +12,8 @@ from typing import Any
 from diffprobe.encoders import Readout
 from diffprobe.files import digest
 from diffprobe.metrics import Metric
+from diffprobe.metrics.catalog import is_shipped
+from diffprobe.sweeps.options import SweepOptions
 from diffprobe.theory import Mixture
 
 
@@ -51,6 +53,14 @@ class Source:
         if isinstance(self.model, Run):
             return [self.model]
         return self.model if isinstance(self.model, list) else []
+
+    @property
+    def involves_user_code(self) -> bool:
+        """Such code may have been edited, so its rows are scored anew each time."""
+        given = {name: value for name, value in (self.options or {}).items() if name in ("metrics", "readouts")}
+        options = SweepOptions(**given)
+        has_own_metric = not all(is_shipped(metric) for metric in options.metric_objects())
+        return has_own_metric or not all(readout.is_shipped for readout in options.readout_objects())
 
     @cached_property
     def model_id(self) -> str:

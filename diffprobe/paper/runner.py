@@ -1,4 +1,4 @@
-"""Carries out runs and sweeps. A finished one is never repeated, whichever figure asked for it."""
+"""Carries out runs and sweeps. A finished one is not repeated, whichever figure asked for it."""
 
 import json
 import os
@@ -118,17 +118,23 @@ class Runner:
 
     def rows(self, source: Source) -> pd.DataFrame:
         """A source's rows under the figure's names. Its runs must have finished; its sweep is done if need be."""
-        if source.options is not None and not self.is_finished(source):
-            print(f"sweeping {source.name}", flush=True)
-            start = time.monotonic()
-            if self._record(source):  # its rows are of a run that has been deleted
-                shutil.rmtree(self.folder(source))
-            # Only a pretrained model is swept several times, so only its features are worth the disk.
-            sweep(self.open_model(source), out=self.folder(source), cache=not source.runs, **source.options)
-            self._mark_finished(source, start)
+        if source.options is not None and (source.involves_user_code or not self.is_finished(source)):
+            self._sweep(source, source.options)
         table = latest(Results.read(self.folder(source)).table()).copy()
         if source.model_name is not None:
             table.loc[~is_reference(table), "model"] = source.model_name
         if source.dataset_name is not None:
             table["dataset"] = source.dataset_name
         return table
+
+    def _sweep(self, source: Source, options: dict[str, Any]) -> None:
+        print(f"sweeping {source.name}", flush=True)
+        start = time.monotonic()
+        was_finished = self.is_finished(source)
+        if self._record(source) and not was_finished:  # its rows are of a run that has been deleted
+            shutil.rmtree(self.folder(source))
+        # Features are worth the disk only if they are read again.
+        cache = source.involves_user_code or not source.runs
+        sweep(self.open_model(source), out=self.folder(source), cache=cache, **options)
+        if not was_finished:
+            self._mark_finished(source, start)

@@ -121,6 +121,29 @@ def test_two_models_cannot_share_their_rows(cli):
     assert "give each a model_name" in cli("figure", "twins.py", *SMOKE, fails=True)
 
 
+def test_a_figure_follows_an_edit_of_its_own_metric(cli):
+    source = (
+        "from diffprobe.metrics import CellMetric, Score, mean_of\n"
+        "from diffprobe.paper import Source\n"
+        "from diffprobe.results.plots import curves\n"
+        "from diffprobe.theory import Mixture\n"
+        "class Size(CellMetric):\n"
+        "    name = 'size'\n"
+        "    def score(self, context, train, test):\n"
+        "        return Score(mean_of(FACTOR * test.norm(dim=1)))\n"
+        "def sources(scale):\n"
+        "    return [Source('a', Mixture(), dict(data='molrg', metrics=Size(), sigmas=1.0))]\n"
+        "def draw(table, folder):\n"
+        "    return curves(table)\n"
+    )
+    values = []
+    for factor in ("1", "20"):
+        Path("own.py").write_text(source.replace("FACTOR", factor))
+        cli("figure", "own.py", *SMOKE)
+        values.append(results("out/own")["value"].item())
+    assert values[1] == pytest.approx(20 * values[0]) and values[0] > 0
+
+
 def test_the_committed_tables_give_the_committed_verdicts(cli):
     stored = ROOT / "docs/results"
     names = sorted(path.parent.name for path in stored.glob("*/verdicts.csv"))
