@@ -70,6 +70,8 @@ def _flag_as_meant(flag: str, text: str) -> str:
 
 
 def _config_as_meant(value: Any, key: str) -> Any:
+    if key.endswith(".class_path") and not value:
+        raise InputError(f"{key.lstrip('.')} is empty; name a class")
     if isinstance(value, dict):
         return {name: _config_as_meant(inner, f"{key}.{name}") for name, inner in value.items()}
     if _is_lone_item(key, value):

@@ -129,3 +129,8 @@ def test_help_does_not_import_torch():
         "sweep"
         in subprocess.run([sys.executable, "-c", code, "--help"], check=True, capture_output=True, text=True).stdout
     )
+
+
+def test_an_empty_class_in_a_config_is_named(cli):
+    Path("empty.yaml").write_text("probe:\n  class_path:\n")
+    assert "probe.class_path is empty" in cli("fit", "--config=digits/diffusion", "--config=empty.yaml", fails=True)
