@@ -30,8 +30,7 @@ class RunSweeps:
             self._data[task] = opened[key]
 
     def for_task(self, task: SweepTask, model: Encoder, ranks: Ranks) -> Sweep:
-        data = self._data[task]
-        return Sweep(model, data, _capped(task.options, data), ranks)
+        return self._for_group([task], model, ranks)
 
     def for_tasks(self, tasks: Sequence[SweepTask], model: Encoder, ranks: Ranks) -> list[Sweep]:
         """Tasks that differ only in their metrics share one sweep, and so their forward passes."""
@@ -42,12 +41,12 @@ class RunSweeps:
                 matching[0].append(task)
             else:
                 groups.append([task])
-        sweeps = []
-        for group in groups:
-            data = self._data[group[0]]
-            options = group[0].options.changed(metrics=[metric for task in group for metric in task.options.metrics])
-            sweeps.append(Sweep(model, data, _capped(options, data), ranks))
-        return sweeps
+        return [self._for_group(group, model, ranks) for group in groups]
+
+    def _for_group(self, group: Sequence[SweepTask], model: Encoder, ranks: Ranks) -> Sweep:
+        data = self._data[group[0]]
+        options = group[0].options.changed(metrics=[metric for task in group for metric in task.options.metrics])
+        return Sweep(model, data, _capped(options, data), ranks)
 
     def _differ_only_in_metrics(self, a: SweepTask, b: SweepTask) -> bool:
         return self._data[a] is self._data[b] and _all_but_metrics(a.options) == _all_but_metrics(b.options)

@@ -219,8 +219,9 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         self.on_validation_epoch_end()
 
     def on_predict_start(self) -> None:
-        self._predict = self.denoiser.features  # a method, since a submodule would enter the state dict
-        self.prediction_sigmas = self.denoiser.levels.grid()
+        snapshot = self.denoiser
+        self._predict = snapshot.features  # a method, since a submodule would enter the state dict
+        self.prediction_sigmas = snapshot.levels.grid()
 
     def predict_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_idx: int) -> dict[str, Tensor]:
         """`features` (B, levels, C) of clean input at the bottleneck, with `labels` and `ids`; empty for no input."""

@@ -11,6 +11,7 @@ from diffprobe.results.style import PALETTE, SIGMA, colour, finish, panels, plai
 from diffprobe.results.summary import best_layer, best_row
 from diffprobe.results.table import identity_columns, is_reference, rows_like, series, variant_note, variant_suffix
 
+_PANELS_A_ROW = 3
 _MOST_ENTRIES_INSIDE = 4
 _INCHES_AN_ENTRY = 0.18
 
@@ -31,20 +32,23 @@ def sweep_figures(table: pd.DataFrame) -> dict[str, Figure]:
 def curves(table: pd.DataFrame) -> Figure:
     """A panel for each metric, with each series at its best layer."""
     metrics = list(table.loc[table["sigma"].notna(), "metric"].unique())
-    columns = min(len(metrics), 3)
-    rows = math.ceil(len(metrics) / columns)
     caption = f"{', '.join(table['dataset'].unique())}: {tested_on(table)}"
-    figure, axes = panels(rows, columns, caption, (4.6, 3.6))
+    figure, axes = _panels_in_rows(len(metrics), caption, (4.6, 3.6))
     shades: dict[tuple[str, str], str] = {}
-    for ax, metric in zip(axes, metrics, strict=False):
+    for ax, metric in zip(axes, metrics, strict=True):
         _metric_panel(ax, table[table["metric"] == metric], shades)
-    for ax in axes[len(metrics) :]:
-        ax.remove()
-    _move_long_legends(figure, rows)
+    _move_long_legends(figure)
     return figure
 
 
-def _move_long_legends(figure: Figure, rows: int) -> None:
+def _panels_in_rows(count: int, caption: str, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+    figure, axes = panels(math.ceil(count / _PANELS_A_ROW), min(count, _PANELS_A_ROW), caption, size)
+    for ax in axes[count:]:
+        ax.remove()
+    return figure, axes[:count]
+
+
+def _move_long_legends(figure: Figure) -> None:
     """A long legend would cover the curves. It goes below its panel, and the figure grows by its height."""
     longest = 0
     for ax in figure.axes:
@@ -52,6 +56,7 @@ def _move_long_legends(figure: Figure, rows: int) -> None:
         if entries > _MOST_ENTRIES_INSIDE:
             ax.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(0, -0.2))
             longest = max(longest, entries)
+    rows = math.ceil(len(figure.axes) / _PANELS_A_ROW)
     figure.set_figheight(figure.get_figheight() + rows * longest * _INCHES_AN_ENTRY)
 
 
@@ -107,12 +112,9 @@ def history(table: pd.DataFrame) -> Figure:
     # A run may be resumed on hardware with another precision.
     same_series = identity_columns(table, without=("step", "sigma", "layer", "precision"))
     groups = [rows for _, rows in table.groupby(same_series, dropna=False, sort=False)]
-    columns = min(len(groups), 3)
-    figure, axes = panels(math.ceil(len(groups) / columns), columns, "Test values during training.", (4.6, 3.4))
-    for ax, rows in zip(axes, groups, strict=False):
+    figure, axes = _panels_in_rows(len(groups), "Test values during training.", (4.6, 3.4))
+    for ax, rows in zip(axes, groups, strict=True):
         _history_panel(ax, rows, table)
-    for ax in axes[len(groups) :]:
-        ax.remove()
     return figure
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from diffprobe.results.summary import best_layer, best_row, curve_of, marked_row, peak_columns
-from diffprobe.results.table import series, variant_note
+from diffprobe.results.table import lower_is_better, series, variant_note
 
 
 def as_text(table: pd.DataFrame) -> str:
@@ -51,6 +51,6 @@ def _sentence(curve: pd.DataFrame, table: pd.DataFrame) -> str:
     if len(curve) > 1:
         found = curve_of(curve)
         peak = peak_columns(curve, found)
-        best = "minimum" if row["better"] == "lower" else "peak"
+        best = "minimum" if lower_is_better(curve) else "peak"
         text += f"\n    {found.shape}; {best} between sigma {peak['peak_from']:.4g} and {peak['peak_to']:.4g}"
     return text

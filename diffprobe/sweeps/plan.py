@@ -93,7 +93,8 @@ def measurements(metrics: Sequence[Metric], grid: Grid) -> list[Measurement]:
         if cell_metric is None:
             found.append(Measurement.of(metric))
         else:
-            found += [Measurement.of(metric, cell) for cell in grid.cells(cell_metric)]
+            setting = metric.setting()
+            found += [Measurement(metric, setting, cell) for cell in grid.cells(cell_metric)]
     return found
 
 
