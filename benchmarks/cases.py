@@ -71,7 +71,7 @@ def probes(ours: bool, size: int, width: int, classes: int, levels: int) -> dict
 def swd(ours: bool, size: int, width: int) -> dict[str, float]:
     import ot
 
-    from diffprobe.metrics.distances import sliced_wasserstein, unit_directions
+    from diffprobe.metrics.swd import sliced_wasserstein, unit_directions
 
     a = _features(size, width, 0)
     b = _features(size, width, 1)
@@ -79,7 +79,7 @@ def swd(ours: bool, size: int, width: int) -> dict[str, float]:
     result: dict[str, float] = {}
     with timed(result):
         if ours:
-            result["value"] = sliced_wasserstein(a.to(DEVICE), b.to(DEVICE), directions)
+            result["value"] = sliced_wasserstein(a.to(DEVICE), b.to(DEVICE), directions).value
         else:
             distance = ot.sliced_wasserstein_distance(a.numpy(), b.numpy(), projections=directions.T.numpy())
             result["value"] = float(distance) ** 2

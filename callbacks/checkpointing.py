@@ -69,6 +69,7 @@ class SafeCheckpoint(Checkpoint):
         self.keep_every_n_steps = keep_every_n_steps
         self._is_training = False
         self._stopped_early = False
+        self._has_saved = False
         self._saved_step = 0
         self._next_save_time = math.inf
         self._signal = 0
@@ -120,6 +121,11 @@ class SafeCheckpoint(Checkpoint):
         for number, handler in self._earlier_handlers.items():
             signal.signal(number, handler)
 
+    def save_if_first(self, trainer: Trainer) -> None:
+        """Results must not exist without a checkpoint, or a kill would leave a folder that cannot be resumed."""
+        if not self._has_saved:
+            self.poll(trainer, must_save=True)
+
     def poll(self, trainer: Trainer, must_save: bool = False, unread_losses: int = 1) -> None:
         """Between two steps, all ranks agree on whether to save and whether to stop.
 
@@ -159,6 +165,7 @@ class SafeCheckpoint(Checkpoint):
             trainer.save_checkpoint(last.with_name(f"step={step}.ckpt"), weights_only=False)
         trainer.save_checkpoint(last, weights_only=False)
         end = time.monotonic()
+        self._has_saved = True
         self._saved_step = step
         self._next_save_time = end + max(self.every_n_seconds, (end - start) / _LARGEST_SHARE_OF_TIME)
 

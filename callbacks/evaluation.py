@@ -15,17 +15,18 @@ from diffprobe.callbacks.monitors import ScalarNames, Scalars, scalars
 from diffprobe.callbacks.run_sweeps import RunSweeps
 from diffprobe.callbacks.showing import show_curves, show_images
 from diffprobe.callbacks.tasks import SamplesTask, SweepTask, Task
-from diffprobe.callbacks.trainer_state import is_fitting, ranks_of, results_folder
-from diffprobe.encoders import Encoder
+from diffprobe.callbacks.trainer_state import evaluated_module, is_fitting, ranks_of, results_folder
+from diffprobe.encoders import Encoder, Provenance
 from diffprobe.errors import InputError
 from diffprobe.randomness import run_seed
-from diffprobe.results.manifest import write_manifest
+from diffprobe.results.manifest import read_manifest, write_manifest
 from diffprobe.results.store import Results
 from diffprobe.results.table import Row, as_table
 from diffprobe.runtime.conditions import conditions_for
 from diffprobe.runtime.extraction import Extractor
 from diffprobe.runtime.generation import generate, sampling_levels
 from diffprobe.sweeps.export import export_features
+from diffprobe.sweeps.job import PlannedRow
 from diffprobe.sweeps.sweep import Sweep
 
 
@@ -38,8 +39,9 @@ class Evaluation:
         names: What each series is called among the scalars.
     """
 
-    def __init__(self, trainer: Trainer, tasks: Sequence[Task]) -> None:
+    def __init__(self, trainer: Trainer, tasks: Sequence[Task], loaded_step: int | None = None) -> None:
         self.trainer = trainer
+        self._loaded_step = loaded_step
         self.folder = results_folder(trainer)
         self.ranks = replace(ranks_of(trainer), pause=self._allow_checkpoint)
         sweep_tasks = [task for task in tasks if isinstance(task, SweepTask)]
@@ -53,20 +55,34 @@ class Evaluation:
                     self._sampler(task, model)
         self.names = ScalarNames(checked)
         self._settings = _described(sweep_tasks, checked)
-        self.results = self.ranks.on_writer(lambda: Results.read(self.folder)) if is_fitting(trainer) else Results()
+        self._datasets = self._sweeps.digests()
+        self.results = self.ranks.on_writer(self._earlier_results) if is_fitting(trainer) else Results()
 
-    def measure(self, tasks: Sequence[SweepTask]) -> Scalars:
+    @property
+    def step(self) -> int:
+        """How many optimiser steps the evaluated weights have had."""
+        if self._loaded_step is not None:
+            return self._loaded_step
+        own = getattr(self.trainer.lightning_module, "provenance", None)
+        return own.step if isinstance(own, Provenance) and own.step is not None else self.trainer.global_step
+
+    def forget_present_step(self) -> None:
+        self.results.drop_after(self.model_name, self.step - 1)
+
+    def measure(self, tasks: Sequence[SweepTask], user_code_again: bool = False) -> Scalars:
         """Adds the rows of the present step that the table lacks, saves and shows them, and returns their scalars."""
         rows: list[Row] = []
         with self._snapshot() as model:
             for sweep in self._sweeps.for_tasks(tasks, model, self.ranks):
-                rows += self._run(sweep)
+                rows += self._run(sweep, user_code_again)
         if not rows:
             return Scalars()
+        for checkpoint in self._checkpoints():
+            checkpoint.save_if_first(self.trainer)
         self.ranks.on_writer(self._save)
         table = as_table(rows)
         if table["input"].notna().any():
-            show_curves(self.trainer, self.results.table())
+            show_curves(self.trainer, self.results.table(), self.step)
         return scalars(table[table["model"] == self.model_name], self.names)
 
     def export(self, only_if_missing: bool) -> None:
@@ -85,16 +101,35 @@ class Evaluation:
             return
         with self._snapshot() as model:
             samples = generate(self._sampler(task, model), task.count, task.sampler, task.steps)
-        show_images(self.trainer, "samples", samples, columns=8)
+        show_images(self.trainer, "samples", samples, 8, self.step)
 
-    def _run(self, sweep: Sweep) -> list[Row]:
+    def _earlier_results(self) -> Results:
+        """A data set is known by its content. It may have a new name since, but a name may not have new content."""
+        results = Results.read(self.folder)
+        before = read_manifest(self.folder).get("datasets", {}) if len(results.table()) else {}
+        for name, content in before.items():
+            if self._datasets.get(name, content) != content:
+                raise InputError(
+                    f"{name} has changed since {self.folder} was evaluated on it; restore it, or train in a new folder"
+                )
+            renamed = [new for new, same in self._datasets.items() if same == content]
+            if renamed and name not in renamed:
+                results.rename_dataset(name, renamed[0])
+        self._datasets = before | self._datasets
+        return results
+
+    def _run(self, sweep: Sweep, user_code_again: bool) -> list[Row]:
+        def is_done(row: PlannedRow) -> bool:
+            return self.results.is_current(row.columns) and not (user_code_again and row.involves_user_code)
+
         rows = []
+        self.results.recognise(sweep.planned_rows())
         show_progress = self.trainer.progress_bar_callback is not None
-        for progress in sweep.run(lambda row: self.results.has(row.columns), show_progress):
+        for progress in sweep.run(is_done, show_progress):
             self.results.add(progress.rows)
             rows += progress.rows
             for name, grid in progress.pictures.items():
-                show_images(self.trainer, name, grid.flatten(0, 1), columns=grid.shape[1])
+                show_images(self.trainer, name, grid.flatten(0, 1), grid.shape[1], self.step)
         return rows
 
     def _sampler(self, task: SamplesTask, model: Encoder) -> Extractor:
@@ -107,26 +142,32 @@ class Evaluation:
     def _save(self) -> None:
         """The rows go first, since those of an earlier format are migrated with the manifest that they came with."""
         self.results.save(self.folder)
-        content = {"callbacks": self._settings, "training_precision": self.trainer.precision}
+        content = {
+            "callbacks": self._settings,
+            "datasets": self._datasets,
+            "training_precision": self.trainer.precision,
+        }
         write_manifest(self.folder, content, self.ranks)
 
     @contextmanager
     def _snapshot(self) -> Iterator[Encoder]:
         """The module's `denoiser` at the present step. The random number generators are left as they were."""
         with isolate_rng(include_cuda=False), torch.inference_mode(False), torch.no_grad():
-            live = getattr(self.trainer.lightning_module, "denoiser", None)
+            live = getattr(evaluated_module(self.trainer), "denoiser", None)
             if not isinstance(live, Encoder):
                 raise InputError("diffprobe's callbacks need the module to have a `denoiser`; see diffprobe.wrap")
             model = copy.copy(live)
             seed = run_seed() if live.provenance.seed is None else live.provenance.seed
-            model.provenance = replace(live.provenance, step=self.trainer.global_step, seed=seed)
+            model.provenance = replace(live.provenance, step=self.step, seed=seed)
             yield model
 
     def _allow_checkpoint(self) -> None:
         """An evaluation can be long, and a signal must not wait for its end."""
-        for callback in self.trainer.checkpoint_callbacks:
-            if isinstance(callback, SafeCheckpoint):
-                callback.poll(self.trainer)
+        for checkpoint in self._checkpoints():
+            checkpoint.poll(self.trainer)
+
+    def _checkpoints(self) -> list[SafeCheckpoint]:
+        return [callback for callback in self.trainer.checkpoint_callbacks if isinstance(callback, SafeCheckpoint)]
 
 
 def _described(tasks: Sequence[SweepTask], sweeps: Sequence[Sweep]) -> dict[str, Any]:
@@ -137,6 +178,7 @@ def _described(tasks: Sequence[SweepTask], sweeps: Sequence[Sweep]) -> dict[str,
         name = f"{task.name} {index}" if task.name in settings else task.name
         settings[name] = sweep.options.described() | {
             "condition": extractor.conditions.name,
+            "data": sweep.samples.data.description(),
             "train_samples": len(sweep.samples.train),
             "test_samples": len(sweep.samples.test),
             "seed": sweep.seed,

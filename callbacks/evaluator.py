@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import EarlyStopping
 from diffprobe.callbacks.evaluation import Evaluation
 from diffprobe.callbacks.monitors import Scalars
 from diffprobe.callbacks.tasks import SamplesTask, SweepTask, Task
-from diffprobe.callbacks.trainer_state import callbacks_of, ends_step, ends_training, is_fitting
+from diffprobe.callbacks.trainer_state import averagers_of, callbacks_of, ends_step, ends_training, is_fitting
 from diffprobe.errors import InputError
 from diffprobe.workarounds.lightning_internals import check_early_stopping, silence_early_stopping
 
@@ -25,7 +25,8 @@ class Request(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         callbacks = callbacks_of(trainer)
         if not any(isinstance(callback, Evaluator) for callback in callbacks):
-            callbacks.insert(callbacks.index(self) + 1, Evaluator())
+            # It comes after any averaging of the weights, so that it sees each step's update.
+            callbacks.insert(max(map(callbacks.index, [self, *averagers_of(trainer)])) + 1, Evaluator())
 
 
 class Evaluator(Callback):
@@ -35,13 +36,11 @@ class Evaluator(Callback):
 
     Args:
         requests: Further requests, besides those among the Trainer's callbacks.
-        may_start_over: Whether a run from step 0 may replace rows under its name. That is safe only if somebody
-            has checked that they came from the same config.
     """
 
-    def __init__(self, requests: Sequence[Request] = (), may_start_over: bool = False) -> None:
+    def __init__(self, requests: Sequence[Request] = ()) -> None:
         self.requests = list(requests)
-        self.may_start_over = may_start_over
+        self._loaded_step: int | None = None
         self._tasks: list[Task] = []
         self._evaluated_at: dict[Task, int] = {}
         self._evaluation: Evaluation | None = None
@@ -55,6 +54,10 @@ class Evaluator(Callback):
         self._evaluation = None
         self._stoppers = []
         self._has_trained = False
+        self._loaded_step = None
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        self._loaded_step = checkpoint.get("global_step")  # Lightning restores its own count only to go on training
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._tasks:
@@ -79,6 +82,9 @@ class Evaluator(Callback):
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stoppers = []
+        if self._evaluation is not None and self._has_trained and averagers_of(trainer):
+            self._evaluation.forget_present_step()  # the last update of the average may have come after it
+            self._evaluated_at = {}
         self._finish(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -87,7 +93,7 @@ class Evaluator(Callback):
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._tasks:
-            self._evaluation = Evaluation(trainer, self._tasks)
+            self._evaluation = Evaluation(trainer, self._tasks, self._loaded_step)
             self._finish(trainer)
 
     def _due(self, trainer: Trainer) -> list[Task]:
@@ -108,7 +114,7 @@ class Evaluator(Callback):
         tasks = [task for task in due if self._evaluated_at.get(task) != step]
         sweep_tasks = [task for task in tasks if isinstance(task, SweepTask)]
         if sweep_tasks:
-            self._publish(trainer, self._evaluation.measure(sweep_tasks))
+            self._publish(trainer, self._evaluation.measure(sweep_tasks, self._was_finished_before(trainer)))
         for task in tasks:
             if isinstance(task, SamplesTask):
                 self._evaluation.draw_samples(task, only_if_missing=self._was_finished_before(trainer))
@@ -117,11 +123,11 @@ class Evaluator(Callback):
     def _publish(self, trainer: Trainer, scalars: Scalars) -> None:
         """Hands new values to Lightning's monitors and loggers."""
         values = scalars.monitored | scalars.shown
-        if not values:
+        if not values or self._evaluation is None:
             return
         trainer.callback_metrics.update({name: torch.tensor(value) for name, value in scalars.monitored.items()})
         for logger in trainer.loggers:
-            logger.log_metrics(values, step=trainer.global_step)
+            logger.log_metrics(values, step=self._evaluation.step)
         for stopper in self._stoppers:
             if _series_of(stopper.monitor) in map(_series_of, values):
                 check_early_stopping(stopper, trainer)
@@ -129,10 +135,10 @@ class Evaluator(Callback):
     def _drop_rows_of_lost_steps(self, trainer: Trainer, evaluation: Evaluation) -> None:
         """Later rows come from steps that the checkpoint does not hold, which are about to be trained again."""
         had_later_rows = evaluation.results.drop_after(evaluation.model_name, trainer.global_step)
-        if had_later_rows and trainer.global_step == 0 and not self.may_start_over:
+        if had_later_rows and trainer.global_step == 0:
             raise InputError(
-                f"{evaluation.folder} holds results of an earlier {evaluation.model_name}; "
-                "choose another default_root_dir"
+                f"{evaluation.folder} holds results of an earlier {evaluation.model_name}, and no checkpoint to go on "
+                "from; choose another default_root_dir, or delete its results.csv"
             )
 
     def _take_over_early_stopping(self, trainer: Trainer, evaluation: Evaluation) -> None:

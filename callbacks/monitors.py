@@ -7,14 +7,14 @@ import pandas as pd
 
 from diffprobe.metrics import CellMetric
 from diffprobe.results.shapes import SHAPES
-from diffprobe.results.summary import best_layer, best_row, curve_of, marked_row, peak_columns
+from diffprobe.results.summary import best_row, curve_of, leading_curves, marked_row, peak_columns
 from diffprobe.results.table import as_table, series, variant_suffix
 from diffprobe.sweeps.sweep import Sweep
 
 
 @dataclass
 class Scalars:
-    """`monitored` values owe nothing to the test split. Those that are only `shown` must not choose anything."""
+    """`monitored` values come from the samples that choose. Those that are only `shown` must not choose anything."""
 
     monitored: dict[str, float] = field(default_factory=dict)
     shown: dict[str, float] = field(default_factory=dict)
@@ -72,11 +72,14 @@ def _cell_values(name: str, rows: pd.DataFrame) -> dict[str, float]:
 
 
 def _curve_summary(rows: pd.DataFrame) -> dict[str, float]:
-    """From the held-out values if the metric has any, and else from the test values."""
+    """From the validation values if the metric has any. Else from the test values, if they form one curve."""
     best = best_row(rows)
-    line = best_layer(rows)
+    line, *others = leading_curves(rows)
+    marked = marked_row(line)
+    if others or marked is None:
+        return {}
     curve = curve_of(line, held_out=best is not None)
-    summary = {"best": marked_row(line)["value"] if best is None else best["validation"]}
+    summary = {"best": marked["value"] if best is None else best["validation"]}
     if line["sigma"].notna().all():
         summary |= peak_columns(line, curve)
         summary |= {shape: float(curve.shape == shape) for shape in SHAPES}

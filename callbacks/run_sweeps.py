@@ -1,5 +1,6 @@
 """The sweeps that serve a run's tasks at one step."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,8 @@ import torch
 
 from diffprobe.callbacks.tasks import SweepTask
 from diffprobe.datasets import DataSplits, open_data
+from diffprobe.datasets.splits import HasSplits
+from diffprobe.datasets.training_data import is_trained_on
 from diffprobe.encoders import Encoder
 from diffprobe.files import digest
 from diffprobe.runtime.ranks import Ranks
@@ -27,7 +30,17 @@ class RunSweeps:
             key = source if isinstance(source, str | Path) else id(source)
             if key not in opened:
                 opened[key] = _named_apart(open_data(source, model), list(opened.values()))
+                if opened[key].left_out and task.data is not None:
+                    logging.getLogger("diffprobe").warning(opened[key].description())
             self._data[task] = opened[key]
+            needs_training_data = any(metric.needs_training_data for metric in task.options.metric_objects())
+            if needs_training_data and isinstance(default_data, HasSplits) and not is_trained_on(model, opened[key]):
+                self._data[task] = opened[key].for_denoiser_of(default_data.splits)
+
+    def digests(self) -> dict[str, str]:
+        """The content of each data set, by its name in the rows."""
+        named = [each for data in self._data.values() for each in (data.of_denoiser, data)]
+        return {data.name: digest(_content(data)) for data in named}
 
     def for_task(self, task: SweepTask, model: Encoder, ranks: Ranks) -> Sweep:
         return self._for_group([task], model, ranks)
@@ -67,7 +80,7 @@ def _named_apart(data: DataSplits, others: list[DataSplits]) -> DataSplits:
 
 
 def _content(data: DataSplits) -> list[str]:
-    return [data.train.identity, data.test.identity]
+    return [split.identity for split in (data.train, data.test, data.validation) if split is not None]
 
 
 def _capped(options: SweepOptions, data: DataSplits) -> SweepOptions:

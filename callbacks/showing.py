@@ -11,22 +11,21 @@ from diffprobe.results.plots import sweep_figures
 from diffprobe.results.style import save
 
 
-def show_images(trainer: Trainer, name: str, images: Tensor, columns: int) -> None:
+def show_images(trainer: Trainer, name: str, images: Tensor, columns: int, step: int) -> None:
     """Images (N, C, H, W) in [-1, 1], as NAME.png."""
     if not trainer.is_global_zero:
         return
     picture = mosaic(images, columns)
     save_picture(picture, results_folder(trainer) / f"{name}.png")
     for writer in writers(trainer):
-        writer.add_image(name, picture, trainer.global_step, dataformats="HWC")
+        writer.add_image(name, picture, step, dataformats="HWC")
 
 
-def show_curves(trainer: Trainer, table: pd.DataFrame) -> None:
-    """The plots of the present step, with the baselines, which have no step."""
+def show_curves(trainer: Trainer, table: pd.DataFrame, step: int) -> None:
+    """The plots of one step, with the baselines, which have no step."""
     if not trainer.is_global_zero:
         return
     folder = results_folder(trainer)
-    step = trainer.global_step
     for name, figure in sweep_figures(table[table["step"].fillna(step) == step]).items():
         save(figure, folder / name, ["png"])
         for writer in writers(trainer):

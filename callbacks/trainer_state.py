@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from diffprobe.runtime.ranks import Ranks
+from diffprobe.workarounds.lightning_internals import averaged_module
 
 
 def ends_step(trainer: Trainer, batch_idx: int) -> bool:
@@ -25,6 +27,20 @@ def is_fitting(trainer: Trainer) -> bool:
 
 def callbacks_of(trainer: Trainer) -> list[Callback]:
     return trainer.callbacks  # type: ignore[attr-defined]
+
+
+def averagers_of(trainer: Trainer) -> list[Callback]:
+    """The callbacks that replace the module's weights with an average when training ends."""
+    return [each for each in callbacks_of(trainer) if isinstance(each, WeightAveraging | StochasticWeightAveraging)]
+
+
+def evaluated_module(trainer: Trainer) -> LightningModule:
+    """The module with the weights that training would leave if it ended now."""
+    if is_fitting(trainer):
+        for averager in averagers_of(trainer):
+            if (average := averaged_module(averager)) is not None:
+                return average
+    return trainer.lightning_module
 
 
 def ranks_of(trainer: Trainer) -> Ranks:

@@ -11,7 +11,7 @@ from lightning.pytorch import LightningDataModule
 
 from diffprobe.datamodules.batches import EvaluationBatches, Shard, TrainingBatches
 from diffprobe.datasets import DataSpec
-from diffprobe.datasets.catalog import NAMED
+from diffprobe.datasets.specs import NAMED
 from diffprobe.datasets.splits import DataSplits
 from diffprobe.errors import InputError, checks_keywords, require_positive
 from diffprobe.randomness import run_seed

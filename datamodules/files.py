@@ -7,20 +7,32 @@ from diffprobe.datamodules.base import DataModule, absolute
 
 
 class ImageFolder(DataModule):
-    """Class folders, with or without train, val and test folders above them, or a flat unlabelled folder.
+    """Images in class folders, with a file of labels, or with no labels; with or without split folders.
 
     Args:
-        path: The folder.
+        path: The folder, a zip archive of it, or a file of labels that lies above its images.
         channels: 3 for colour, 1 for greyscale.
+        value_range: The values of black and white, if they are not 0 and 1, 255 or 65535.
+        labels: `folders` to take the first level of folders as classes, or `none`. By default it is inferred.
+        label_column: The column of a file of labels, if it has several that could be meant.
     """
 
-    def __init__(self, path: str | Path, channels: int = 3, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        path: str | Path,
+        channels: int = 3,
+        value_range: list[float] | None = None,
+        labels: str = "auto",
+        label_column: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.use("folder", path=absolute(path), channels=channels)
+        labelling = {"labels": labels, "label_column": label_column}
+        self.use("folder", path=absolute(path), channels=channels, value_range=value_range, **labelling)
 
 
 class Arrays(DataModule):
-    """An .npz with train_images, train_labels, test_images, test_labels, or x_train, y_train, x_test, y_test.
+    """An .npz with train_images and train_labels, or x_train and y_train, and perhaps the same for val and test.
 
     Args:
         path: The file.

@@ -7,7 +7,7 @@ Open a model with `load`, or adapt a module of your own with `wrap`. Its `featur
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Denoiser",

@@ -1,7 +1,7 @@
 """The sweep as users call it: any model and data in, a table and optionally a folder out."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from diffprobe.datasets import open_data
+from diffprobe.datasets.opening import with_training_data
 from diffprobe.encoders import Encoder
 from diffprobe.encoders.readouts import ReadoutLike
 from diffprobe.errors import InputError, checks_keywords
@@ -62,8 +63,9 @@ def sweep(
 
     Args:
         model: From `load`, `wrap` or `wrap_encoder`, or anything that `load` takes.
-        data: A name, an image folder, an .npz, a DataModule, or a dictionary with train_images (N, H, W, C) or
-            (N, C, H, W), train_labels (N,) and the same for test. By default a run's own.
+        data: A name, an image folder or zip, a file of labels, an .npz, a DataModule, a torch Dataset, or a
+            dictionary: of Datasets by split, or of train_images (N, H, W, C) or (N, C, H, W), train_labels (N,) and
+            the same for val and test. By default a run's own.
         out: A folder for results.csv, its manifest and plots. A second call resumes or extends it.
         device: By default the GPU if there is one.
         data_root: Where named data sets are.
@@ -75,8 +77,8 @@ def sweep(
         layers: Layer names, patterns such as `blocks.*`, `bottleneck` or `all`.
         readouts: Any of mean, max, cls and none, or your own functions from (B, C, H, W) to (B, D).
         inputs: `clean`, `noisy` or both.
-        metrics: Any of probe_accuracy, knn_accuracy, ensemble_accuracy, posterior_accuracy, csnr, swd, cka, icr
-            and generalization_score, or `Metric` objects.
+        metrics: Any of probe_accuracy, knn_accuracy, ensemble_accuracy, posterior_accuracy, csnr, swd, cka, icr,
+            seen_gap and generalization_score, or `Metric` objects.
         baselines: Any of pixels, untrained and, on MoLRG, theory, or other models.
         condition: For a conditional model: one class or one tensor (1, ...) for all samples, or `labels` for each
             sample's own class. By default the null one.
@@ -90,14 +92,14 @@ def sweep(
         reference_sigma: The level that swd and cka compare with. By default the valid level nearest 0.06.
         ensemble_width: How many neighbouring levels an ensemble averages.
         icr_size: Training images for ICR.
-        icr_views: Views of each of them.
+        icr_views: Views of each of them. More are drawn if the images are few for a layer's width.
         samples: Generated samples for the generalization score.
         descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
         export: Also save each level's and layer's features in `out`, with labels and file names.
 
     Returns:
         The results table, with a row for each number. `table.attrs["summary"]` lists each curve's best cell,
-        shape and peak.
+        shape and peak, and `table.attrs["data"]` says which splits and classes were taken.
     """
     options = SweepOptions.taken_from(locals())
     if isinstance(model, str | Path):
@@ -106,9 +108,13 @@ def sweep(
         raise InputError(f"a {type(model).__name__} is no denoiser; pass it through diffprobe.wrap or wrap_encoder")
     ranks = Ranks() if device is None else Ranks(torch.device(device))
     planned = plan_sweep(model, data, options, ranks, data_root, resolution, data_args, cache)
+    splits = planned.samples.data
+    if splits.left_out:
+        logging.getLogger("diffprobe").warning(splits.description())
     table = run_in_memory(planned) if out is None else run_in_folder(planned, Path(out).expanduser())
     public = without_replicates(table)
     public.attrs["summary"] = summarise(table).to_dict("records")
+    public.attrs["data"] = splits.description()
     return public
 
 
@@ -123,9 +129,7 @@ def plan_sweep(
     cache: bool = True,
 ) -> Sweep:
     """Opens the data and checks everything, for `sweep` and for the command."""
-    needs_training_data = any(metric.needs_training_data for metric in options.metric_objects())
     splits = open_data(data, model, data_root, resolution, data_args)
-    if needs_training_data and data is not None and model.provenance.data:
-        own = open_data(None, model, data_root)
-        splits = replace(splits, seen=own.seen, mirrored=own.mirrored)
+    if any(metric.needs_training_data for metric in options.metric_objects()):
+        splits = with_training_data(splits, model, data_root)
     return Sweep(model, splits, options, ranks, FeatureCache() if cache else None)

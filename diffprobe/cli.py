@@ -6,7 +6,7 @@ from importlib import import_module
 from diffprobe import __version__
 from diffprobe.commands import COMMANDS
 from diffprobe.errors import InputError, RunError, require_choice
-from diffprobe.workarounds.process import collect_garbage_rarely, keep_freed_memory
+from diffprobe.workarounds.process import collect_garbage_rarely, keep_freed_memory, use_utf8
 
 _COMMAND_LIST = "\n".join(f"  {name:<10}{command.summary}" for name, command in COMMANDS.items())
 HELP = f"""usage: diffprobe COMMAND [options]
@@ -32,6 +32,7 @@ def main() -> None:
         return
     try:
         require_choice("command", name, COMMANDS)
+        use_utf8()
         keep_freed_memory()
         collect_garbage_rarely()
         import_module(f"diffprobe.commands.{COMMANDS[name].module}").main(name, arguments)

@@ -7,25 +7,46 @@ import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Class = TypeVar("Class", bound=type)
 
+_LONGEST_MESSAGE = 560
+_LONGEST_LIST = 260
 
-class InputError(ValueError):
+
+class _Brief(Exception):
+    """A message quotes users' names and libraries' errors, of any length. The advice at its end is always kept."""
+
+    def __init__(self, message: str) -> None:
+        if len(message) > _LONGEST_MESSAGE:
+            message = f"{message[: _LONGEST_MESSAGE - 200]} ... {message[-195:]}"
+        super().__init__(message)
+
+
+class InputError(_Brief, ValueError):
     """A mistake in what the user gave: an option, a config, a model or data."""
 
 
-class RunError(RuntimeError):
+class RunError(_Brief, RuntimeError):
     """Work that started and cannot go on."""
+
+
+def listed(items: Iterable[object], length: int = _LONGEST_LIST) -> str:
+    """As many of the items as fit in about `length` characters, and how many more there are."""
+    texts = [str(item) for item in items]
+    shown = max(1, sum(end <= length for end in accumulate(len(text) + 2 for text in texts)))
+    rest = f" and {len(texts) - shown:,} more" if len(texts) > shown else ""
+    return ", ".join(texts[:shown]) + rest
 
 
 def require_choice(kind: str, value: object, valid: Iterable[str]) -> None:
     choices = list(valid)
     if value not in choices:
-        raise InputError(f"unknown {kind} {value!r}; choose from {', '.join(choices)}")
+        raise InputError(f"unknown {kind} {value!r}; choose from {listed(choices)}")
 
 
 def require_positive(**values: float | None) -> None:
@@ -76,8 +97,11 @@ def reading(what: object) -> Iterator[None]:
     """Blame `what` for whatever a library's reader raises; those raise many unrelated types."""
     try:
         yield
-    except InputError:
+    except (InputError, RunError):
         raise
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise InputError(f"cannot read {what}: {cause}") from error
+        raise InputError(f"cannot read {what}: {cause_of(error)}") from error
+
+
+def cause_of(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 import re
+import sys
+import unicodedata
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +16,6 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from diffprobe.errors import InputError, RunError
-
-
-def cache_home() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "diffprobe"
-    return Path(os.environ.get("DIFFPROBE_CACHE") or default).expanduser()
 
 
 @contextmanager
@@ -46,14 +43,19 @@ def remove_partial(folder: Path, name: str = "*") -> None:
         leftover.unlink(missing_ok=True)
 
 
-def file_name(text: str) -> str:
-    """A user's text as part of a file's name."""
-    return re.sub(r"[^\w.=+-]+", "-", text)
+def file_name(text: str, kept: str = ".=+-") -> str:
+    """A user's text as part of a file's name. Letters, digits and the signs in `kept` stay."""
+    return re.sub(rf"[^\w{re.escape(kept)}]+", "-", os.fsdecode(text.encode(sys.getfilesystemencoding(), "replace")))
+
+
+def as_text(name: str) -> str:
+    """A file's name as the same text in any locale, and on macOS, which stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="replace"))
 
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as stream:
-        stream.write(text.encode())
+        stream.write(text.encode(errors="surrogateescape"))
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -72,6 +74,11 @@ def exclusive(folder: Path) -> Iterator[None]:
         for part in ("", "checkpoints", "features"):  # other subfolders may belong to other processes
             remove_partial(folder / part)
         yield
+
+
+def described(changes: Sequence["Difference"]) -> str:
+    """For a message: the first few changes, each cut short."""
+    return "; ".join(str(change)[:150] for change in changes[:3])
 
 
 def digest(*parts: Any) -> str:

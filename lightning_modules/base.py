@@ -19,10 +19,11 @@ from diffprobe.denoisers.preconditioning import named_preconditioning
 from diffprobe.denoisers.spec import DenoiserSpec, initial_network, network_name
 from diffprobe.encoders import Provenance
 from diffprobe.errors import InputError, checks_keywords, require_choice, require_positive, require_share
-from diffprobe.files import differences
+from diffprobe.files import described, differences
 from diffprobe.lightning_modules.conditioning import conditioning_of
 from diffprobe.lightning_modules.ema import MovingAverage
 from diffprobe.lightning_modules.loss_terms import LossTerm, LossTerms
+from diffprobe.lightning_modules.trainer_checks import check_trainer
 from diffprobe.networks import MLP, NetworkFactory
 from diffprobe.randomness import keyed, reseed, run_seed, sample_noise
 from diffprobe.workarounds import step_overhead
@@ -118,8 +119,8 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         datamodule = getattr(self.trainer, "datamodule", None)
         if not isinstance(datamodule, HasSplits):
             raise InputError("this module is built for its data; pass a diffprobe DataModule as `datamodule`")
-        if self.trainer.precision in ("bf16-true", "16-true", "64-true"):
-            raise InputError(f"precision {self.trainer.precision} is not supported; use 32 or bf16-mixed")
+        check_trainer(self.trainer)
+        self._loaded_step: int | None = None
         self.data = datamodule.splits
         self.batch_size = datamodule.batch_size
         self.seed = run_seed()
@@ -147,7 +148,9 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(self.name, self.global_step, self.seed, len(self.data.seen), self.data.spec)
+        seen = self.data.seen
+        step = self.global_step if self._loaded_step is None else self._loaded_step
+        return Provenance(self.name, step, self.seed, len(seen), self.data.spec, seen.fingerprint)
 
     @property
     def evaluated_network(self) -> nn.Module:
@@ -174,10 +177,15 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         weights = [*self.network.parameters(), *self.loss_terms.parameters()]
-        optimizer = torch.optim.Adam(weights, fused=True, **self.adam_settings)
+        optimizer = torch.optim.Adam(weights, **self._optimizer_settings())
         if self.device.type == "cpu":
             step_overhead.skip_gpu_check(optimizer)
         return optimizer
+
+    def _optimizer_settings(self) -> dict[str, Any]:
+        """Under mixed precision, Lightning refuses to clip the gradients of a fused optimiser."""
+        clips = bool(self.trainer.gradient_clip_val) and "mixed" in self.trainer.precision
+        return self.adam_settings | {"fused": not clips, "foreach": clips}
 
     def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:
         step_overhead.drop_gradients(optimizer)
@@ -238,12 +246,14 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         steps = self.trainer.num_training_batches / self.trainer.accumulate_grad_batches
+        provenance = asdict(self.provenance)
+        training_data = provenance.pop("training_data")
         checkpoint[KEY] = {
             "format_version": FORMAT_VERSION,
             "denoiser": asdict(self.spec),
-            "provenance": asdict(self.provenance),
+            "provenance": provenance,
             "weights": "ema" if self.moving_average else "network",
-            "training_data": self.data.seen.fingerprint,
+            "training_data": training_data,
             "steps_per_epoch": math.ceil(steps) if math.isfinite(steps) else None,
         }
 
@@ -253,11 +263,12 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         stored = checkpoint[KEY]
         self._check_same_model(stored, checkpoint["state_dict"])
         if self.trainer.state.fn != "fit":
+            self._loaded_step = checkpoint["global_step"]  # Lightning restores its own count only to go on training
             return
         if stored["training_data"] != self.data.seen.fingerprint:
             raise InputError("the training data have changed since the checkpoint; train in a new folder")
         for state in checkpoint.get("optimizer_states", ()):  # the config's settings hold, not the file's
-            state["param_groups"][0].update(self.adam_settings)
+            state["param_groups"][0].update(self._optimizer_settings())
         align_progress(checkpoint, stored["steps_per_epoch"], self.trainer.accumulate_grad_batches)
 
     def _check_same_model(self, stored: dict[str, Any], state: dict[str, Tensor]) -> None:
@@ -268,7 +279,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         }
         changes = differences(before, now)
         if changes:
-            raise InputError(f"the checkpoint is of another model: {'; '.join(map(str, changes))}")
+            raise InputError(f"the checkpoint is of another model: {described(changes)}")
 
     @classmethod
     def load_from_checkpoint(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]

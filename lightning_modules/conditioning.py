@@ -22,14 +22,17 @@ class Conditioning:
 
 @dataclass(frozen=True)
 class ClassConditioning(Conditioning):
-    """Each sample's class. A share `dropout` gets the null class, whose index is `classes`, as held-out samples do."""
+    """Each sample's class. A share `dropout` gets the null class, whose index is `classes`.
+
+    So do held-out samples, and those with no label.
+    """
 
     classes: int
     dropout: float
 
     def for_training(self, labels: Tensor) -> Tensor:
         is_dropped = torch.rand(len(labels), device=labels.device) < self.dropout
-        return labels.masked_fill(is_dropped, self.classes)
+        return labels.masked_fill(is_dropped | (labels < 0), self.classes)
 
     def for_held_out(self, labels: Tensor) -> Tensor:
         return torch.full_like(labels, self.classes)
@@ -39,7 +42,7 @@ def conditioning_of(network: nn.Module, training_labels: Tensor, label_dropout: 
     classes = condition_classes(network)
     if not classes:
         return Conditioning()
-    if training_labels.min() < 0:
+    if training_labels.max() < 0:
         raise InputError("the network is conditioned on classes, and the training data have no labels")
     present = int(training_labels.max()) + 1
     if present != classes:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 import yaml
@@ -9,6 +10,7 @@ from jsonargparse import ArgumentParser, set_loader
 
 from diffprobe.commands import COMMANDS
 from diffprobe.configs import read_config, read_value
+from diffprobe.denoisers.checkpoint import LAST
 from diffprobe.errors import InputError
 from diffprobe.networks import NETWORKS
 from diffprobe.sweeps.options import LISTS
@@ -19,6 +21,7 @@ set_loader(PARSER_MODE, read_value, exceptions=(yaml.YAMLError,))
 _UNHELPFUL_LINE = re.compile(r"NoneType|^(Subtypes|Errors|Does not validate|Given value|Expected a path)")
 _UNKNOWN_CLASS = re.compile(r"(?P<key>\w+): Expected a dot import path string: (?P<name>\S+)")
 _SCIENTIFIC_NUMBER = re.compile(r"\d+\.?\d*[eE]\+?\d+")
+_LISTS_OF = {"": LISTS, "probe": LISTS, "csnr": LISTS, "model": ("sigmas", "timesteps")}
 _ENDINGS_OF_COUNTS = ("size", "steps", "samples", "epochs", "life", "shots")
 
 
@@ -37,7 +40,7 @@ class Parser(ArgumentParser):
         if unknown and unknown["key"] in self.classes:
             valid = ", ".join(self.classes[unknown["key"]])
             text = f"unknown {unknown['key']} {unknown['name']!r}; choose from {valid}, or give module.Class"
-        raise InputError(text[:600])
+        raise InputError(text)
 
 
 def command_parser(name: str) -> Parser:
@@ -62,11 +65,19 @@ def expanded(arguments: list[str]) -> list[str]:
 
 def _flag_as_meant(flag: str, text: str) -> str:
     if flag in ("--config", "-c"):
-        return json.dumps(_config_as_meant(read_config(text), ""))
+        return json.dumps(_config_as_meant(_placed(read_config(text), Path(text).expanduser()), ""))
     key = flag.lstrip("-")
     if _is_lone_item(key, text):
         return f"[{text}]"
     return _value_as_meant(key, text)
+
+
+def _placed(config: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The config.yaml that `fit` wrote into a run folder means that folder, wherever it has been moved."""
+    is_written_by_fit = path.name == "config.yaml" and {"trainer", "checkpoint", "ckpt_path"} <= config.keys()
+    if is_written_by_fit and any((path.parent / name).exists() for name in (LAST, "results.csv")):
+        return config | {"trainer": config["trainer"] | {"default_root_dir": str(path.parent)}}
+    return config
 
 
 def _config_as_meant(value: Any, key: str) -> Any:
@@ -84,8 +95,9 @@ def _option_name(key: str) -> str:
 
 
 def _is_lone_item(key: str, value: Any) -> bool:
-    """Whether a list was given without its brackets. A network's own arguments may have the same names."""
-    if _option_name(key) not in LISTS or "network" in key.split("."):
+    """Whether a list was given without its brackets. A user's own classes may have arguments of the same names."""
+    owner, _, name = key.replace(".init_args", "").lstrip(".").rpartition(".")
+    if name not in _LISTS_OF.get(owner, ()):
         return False
     return isinstance(value, str | int | float) and not str(value).startswith(("[", "null"))
 

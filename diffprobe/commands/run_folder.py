@@ -1,5 +1,6 @@
 """One config and one process to a run folder."""
 
+import json
 from collections.abc import Callable
 from contextlib import ExitStack
 from fnmatch import fnmatch
@@ -11,17 +12,18 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from diffprobe.callbacks.dashboard import describe_run
 from diffprobe.callbacks.trainer_state import ranks_of, writers
+from diffprobe.code_digests import code_digests
 from diffprobe.configs import read_config
 from diffprobe.denoisers.checkpoint import LAST
-from diffprobe.errors import InputError
-from diffprobe.files import Difference, differences, exclusive, write_text
+from diffprobe.errors import InputError, listed, reading
+from diffprobe.files import Difference, described, differences, exclusive, write_json, write_text
+from diffprobe.user_code import import_named
 
 # The budget, the hardware and the bookkeeping may change when a run is resumed.
 _MAY_CHANGE = [
     "max_samples",
     "ckpt_path",
     "checkpoint*",
-    "data.init_args.root",
     "trainer.max_*",
     "trainer.min_*",
     "trainer.devices",
@@ -37,12 +39,20 @@ _MAY_CHANGE = [
     "trainer.enable_*",
     "trainer.profiler*",
 ]
+# Data may move too. Their content is checked against the checkpoint and the manifest.
+_PLACES_OF_DATA = [
+    "data.init_args.root",
+    "data.init_args.path",
+    "data.init_args.probe_data",
+    "probe.*data",
+    "csnr.*data",
+]
 
 Config = dict[str, Any]
 
 
 class RunFolder(Callback):
-    """Locks the folder, and records the config once the run has passed every check.
+    """Locks the folder, and records the config and the user's code once the run has passed every check.
 
     `with_defaults` completes a stored config, which lacks the options that later releases have added.
     """
@@ -52,6 +62,8 @@ class RunFolder(Callback):
         self.config = config
         self._with_defaults = with_defaults
         self._lock = ExitStack()
+        self._code = code_digests(map(import_named, _class_paths([config["model"], config["data"]])))
+        self.has_trained = False
 
     def stored_config(self) -> Config:
         return read_config(str(self.folder / "config.yaml"))
@@ -65,17 +77,30 @@ class RunFolder(Callback):
             raise InputError(f"{self.folder} holds results without a config.yaml; {advice}")
         changes = self._forbidden_changes()
         if changes:
-            shown = "; ".join(str(change)[:150] for change in changes[:4])
-            raise InputError(f"{self.folder} holds a different run ({shown}); {advice}")
+            raise InputError(f"{self.folder} holds a different run ({described(changes)}); {advice}")
+        self._require_same_code()
         return (self.folder / LAST).exists()
 
+    def _require_same_code(self) -> None:
+        record = self.folder / "code.json"
+        if not record.exists():
+            return
+        with reading(record):
+            before = json.loads(record.read_bytes())
+        edited = [change.key for change in differences(before, self._code)]
+        if edited:
+            raise InputError(
+                f"{self.folder} was trained with other code ({listed(edited, 120)}); choose another "
+                f"trainer.default_root_dir or, if the edit changes no result, delete {record}"
+            )
+
     def _forbidden_changes(self) -> list[Difference]:
-        stored = _fixed_part(self.stored_config())
-        present = _fixed_part(self.config)
+        stored = _without(self.stored_config(), _MAY_CHANGE)
+        present = _without(self.config, _MAY_CHANGE)
         # Completing a config imports the classes that it names, so the stored one must name no others than this.
         if stored != present and _class_paths(stored) <= _class_paths(present):
-            stored = _fixed_part(self._with_defaults(stored))
-        return differences(stored, present)
+            stored = _without(self._with_defaults(stored), _MAY_CHANGE)
+        return differences(_without(stored, _PLACES_OF_DATA), _without(present, _PLACES_OF_DATA))
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         ranks_of(trainer).on_writer(self._claim)
@@ -85,10 +110,15 @@ class RunFolder(Callback):
         self.holds_this_run()  # another run may have got there between the first look and the lock
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        text = yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True)
-        ranks_of(trainer).on_writer(lambda: write_text(self.folder / "config.yaml", text))
+        self.has_trained = True
+        ranks_of(trainer).on_writer(self._record)
         for writer in writers(trainer):
             describe_run(writer, self.config, trainer.global_step)
+
+    def _record(self) -> None:
+        write_text(self.folder / "config.yaml", yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
+        if self._code:
+            write_json(self.folder / "code.json", self._code)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._lock.close()
@@ -97,12 +127,12 @@ class RunFolder(Callback):
         self._lock.close()
 
 
-def _fixed_part(config: Config, prefix: str = "") -> Config:
-    """The config without what may change."""
+def _without(config: Config, patterns: list[str], prefix: str = "") -> Config:
+    """The config without the dotted keys that match a pattern."""
     fixed = {}
     for key, value in config.items():
-        if not any(fnmatch(f"{prefix}{key}", pattern) for pattern in _MAY_CHANGE):
-            fixed[key] = _fixed_part(value, f"{prefix}{key}.") if isinstance(value, dict) else value
+        if not any(fnmatch(f"{prefix}{key}", pattern) for pattern in patterns):
+            fixed[key] = _without(value, patterns, f"{prefix}{key}.") if isinstance(value, dict) else value
     return fixed
 
 

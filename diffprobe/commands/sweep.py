@@ -22,6 +22,8 @@ def main(name: str, arguments: list[str]) -> None:
     sweep = plan_sweep(
         model, config.data, options, ranks, config.data_root, config.resolution, config.data_args, config.cache
     )
+    if ranks.is_writer:
+        print(sweep.samples.data.description(), flush=True)
     out = Path(config.out).expanduser() if config.out else default_folder(sweep)
     table = run_in_folder(sweep, out)
     if ranks.is_writer:
@@ -33,7 +35,7 @@ def main(name: str, arguments: list[str]) -> None:
 def _parser(name: str) -> Parser:
     parser = command_parser(name)
     add_model(parser)
-    parser.add_argument("--data", help="cifar10, cifar100, flowers102, digits, molrg, a folder or an .npz")
+    parser.add_argument("--data", help="cifar10, cifar100, flowers102, digits, molrg, a folder, .zip, .csv or .npz")
     parser.add_argument("--out", help="the folder for the results; by default one under runs/sweeps")
     parser.add_argument("--data_root", help="where named sets are; by default $DIFFPROBE_DATA")
     parser.add_argument("--resolution", type=int | list[int] | None, help="scale the images to this size")

@@ -10,11 +10,13 @@ import torch
 import yaml
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from diffprobe import callbacks, datamodules
 from diffprobe.callbacks.predictions import PredictionWriter
+from diffprobe.callbacks.progress import TrainingLoss
 from diffprobe.callbacks.trainer_state import results_folder
 from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded
 from diffprobe.commands.run_folder import RunFolder
@@ -119,19 +121,20 @@ class TrainingCLI(LightningCLI):
     def _callbacks(self) -> list[Callback]:
         config = self.config_init
         given = config.trainer
+        own = [given.callbacks] if isinstance(given.callbacks, Callback) else given.callbacks or []
         chosen: list[Callback] = [callbacks.TrainingProgress(shown=given.enable_progress_bar is not False)]
+        if any(isinstance(callback, ProgressBar) for callback in own):
+            chosen = [TrainingLoss()]
         if self.command == "predict":
             chosen.append(PredictionWriter())
         if not given.fast_dev_run:
             if self.command == "fit":
                 chosen.append(self.run_folder)
             requests = [config[key] for key in REQUESTS if config.get(key)]
-            chosen.append(callbacks.Evaluator(requests, may_start_over=True))  # the run folder checks the config
+            chosen.append(callbacks.Evaluator(requests))
             if given.enable_checkpointing is not False:
                 chosen.append(config.checkpoint)
-        if isinstance(given.callbacks, Callback):
-            return [*chosen, given.callbacks]
-        return chosen + (given.callbacks or [])
+        return chosen + own
 
     def _budget(self) -> dict[str, int]:
         """Of several budgets, the first one reached ends the run. To Lightning, -1 means no limit."""
@@ -157,10 +160,14 @@ class TrainingCLI(LightningCLI):
 
     def execute(self) -> None:
         asked = None if self.config.ckpt_path == "last" else self.config.ckpt_path
+        if self.trainer.is_global_zero:
+            self._print_data()
         if self.command != "fit":
             self._evaluate(Path(asked or self.folder / LAST))
         elif self.is_resuming:
             self._resume(asked)
+            if self.trainer.is_global_zero and not self.run_folder.has_trained:
+                print(f"{self.folder} had already finished, so nothing was trained. A larger budget continues it.")
         else:
             self._fit(asked)
         if self.trainer.is_global_zero and self.command != "predict":
@@ -187,6 +194,12 @@ class TrainingCLI(LightningCLI):
         if not checkpoint.is_file():
             raise InputError(f"there is no checkpoint at {checkpoint}; run fit first, or give --ckpt_path")
         getattr(self.trainer, self.command)(self.model, datamodule=self.datamodule, ckpt_path=checkpoint)
+
+    def _print_data(self) -> None:
+        data = self.datamodule.splits
+        print(data.of_denoiser.description(), flush=True)
+        if data.origin is not None:
+            print(f"The probes use {data.description()}", flush=True)
 
     def _print_results(self) -> None:
         folder = results_folder(self.trainer)

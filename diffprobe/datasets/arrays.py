@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diffprobe.datasets.common import MAX_SIDE, paired
+from diffprobe.datasets.assembly import assembled
+from diffprobe.datasets.labels import numbered
+from diffprobe.datasets.ranges import ValueRange, checked_range, inferred_range
+from diffprobe.datasets.resizing import MAX_SIDE
+from diffprobe.datasets.roles import UNUSED, role_of, words
 from diffprobe.datasets.splits import DataSplits, whole_split
-from diffprobe.errors import InputError, reading
+from diffprobe.errors import InputError, listed, reading
+from diffprobe.files import as_text
 
 MAX_BYTES = 16 * 2**30
-_KEYS = {
-    "train": [("train_images", "train_labels"), ("x_train", "y_train"), ("X_train", "y_train")],
-    "test": [("test_images", "test_labels"), ("x_test", "y_test"), ("X_test", "y_test")],
-}
+_KIND_OF_WORD = {"x": "samples", "images": "samples", "y": "labels", "labels": "labels"}
 
 
 def read_npz(path: str, value_range: Sequence[float] | None = None) -> DataSplits:
@@ -27,48 +30,63 @@ def read_npz(path: str, value_range: Sequence[float] | None = None) -> DataSplit
         if size > MAX_BYTES:
             raise InputError(f"{path} unpacks to {size / 2**30:.0f} GiB; the limit is 16. Use an image folder")
         with np.load(path, allow_pickle=False) as file:
-            return read_arrays(file, Path(path).stem, value_range, where=path)
+            return read_arrays(file, as_text(Path(path).stem), value_range, where=path)
 
 
 def read_arrays(
     arrays: Mapping[str, Any], name: str = "arrays", value_range: Sequence[float] | None = None, where: str = "the data"
 ) -> DataSplits:
-    """From train_images, train_labels, test_images and test_labels, or x_train, y_train, x_test and y_test."""
-    samples, labels = _by_split(arrays, where)
-    values = np.unique(np.concatenate(list(labels.values()))) if labels else np.array([])
+    """From train_images and train_labels, or x_train and y_train, and perhaps the same for val and test."""
+    sample_keys, label_keys = _keys_by_split(arrays, where)
+    samples = {role: _samples(np.asarray(arrays[key]), f"{key} in {where}") for role, key in sample_keys.items()}
+    labels = {}
+    doubt = ""
+    for role, key in label_keys.items():
+        labels[role] = _labels(np.asarray(arrays[key]), len(samples[role]), f"{key} in {where}")
+        doubt = doubt or _why_no_classes(labels[role], key)
+    values, targets = numbered(labels) if labels and not doubt else (np.array([]), {})
     if samples["train"].ndim == 4:
         value_range = value_range or _value_range(list(samples.values()), where)
     splits = {}
     for role, x in samples.items():
         storage = _pixels(x, value_range, where) if value_range else torch.tensor(x, dtype=torch.float32)
-        targets = torch.from_numpy(np.searchsorted(values, labels[role].astype(values.dtype))) if labels else None
-        splits[role] = whole_split(role, storage, targets)
-    return paired(name, splits["train"], splits.get("test"), _class_names(values, arrays))
+        splits[role] = whole_split(role, storage, targets.get(role))
+    unused = [key for key in arrays if key not in (*sample_keys.values(), *label_keys.values(), "classes")]
+    left_out = [f"the arrays {listed(unused, 80)}"] if unused else []
+    return replace(assembled(name, splits, _class_names(values, arrays), left_out), label_note=doubt)
 
 
-def _by_split(arrays: Mapping[str, Any], where: str) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The checked samples, and the labels if there are any, under `train` and `test`."""
+def _keys_by_split(arrays: Mapping[str, Any], where: str) -> tuple[dict[str, str], dict[str, str]]:
+    """The keys of the samples and those of the labels, each under train, test and validation, in that order."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for key in arrays:
+        kinds = [_KIND_OF_WORD[word] for word in words(key) if word in _KIND_OF_WORD]
+        role = role_of(key)
+        if role not in (None, UNUSED):
+            found.setdefault((role, kinds[0] if kinds and len(words(key)) == 2 else "other"), []).append(key)
     samples = {}
     labels = {}
-    for role, spellings in _KEYS.items():
-        for x_key, y_key in spellings:
-            if x_key in arrays:
-                samples[role] = _samples(np.asarray(arrays[x_key]), f"{x_key} in {where}")
-                if y_key in arrays:
-                    labels[role] = _labels(np.asarray(arrays[y_key]), len(samples[role]), f"{y_key} in {where}")
-    misnamed_test = "test" not in samples and any("test" in key.lower() for key in arrays)
-    partly_labelled = 0 < len(labels) < len(samples)
-    if "train" not in samples or misnamed_test or partly_labelled:
+    is_clear = True
+    for role in ("train", "test", "validation"):
+        sample_keys, label_keys, others = (found.get((role, kind), []) for kind in ("samples", "labels", "other"))
+        if len(sample_keys) == 1 and len(label_keys) <= 1:
+            samples[role] = sample_keys[0]
+            if label_keys:
+                labels[role] = label_keys[0]
+        elif role == "train" or sample_keys or label_keys or others:
+            is_clear = False
+    if not is_clear or 0 < len(labels) < len(samples):
         raise InputError(
-            f"{where} holds {', '.join(arrays) or 'nothing'}; it needs train_images, train_labels, test_images and "
-            "test_labels, or x_train, y_train, x_test and y_test"
+            f"{where} holds {listed(arrays, 160) or 'nothing'}; it needs train_images and train_labels, or x_train "
+            "and y_train, and for a test or val split both its samples and its labels under such names"
         )
     return samples, labels
 
 
 def _class_names(values: np.ndarray, arrays: Mapping[str, Any]) -> list[str]:
     """The sorted label `values` as text, or their entries in the array `classes`."""
-    if values.dtype.kind == "i" and "classes" in arrays and values[0] >= 0 and values[-1] < len(arrays["classes"]):
+    is_index = values.dtype.kind == "i" and len(values) and values[0] >= 0
+    if is_index and "classes" in arrays and values[-1] < len(arrays["classes"]):
         return np.asarray(arrays["classes"]).astype(str)[values].tolist()
     return values.astype(str).tolist()
 
@@ -100,35 +118,32 @@ def _channels_first(images: np.ndarray, what: str) -> np.ndarray:
 
 
 def _labels(y: np.ndarray, count: int, what: str) -> np.ndarray:
+    """(N,) of whole numbers or strings, if they are classes. Otherwise they stay as they are."""
     is_one_hot = y.ndim == 2 and min(y.shape) > 1 and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all()
     if is_one_hot:
         y = y.argmax(1)
-    if y.size != count or np.squeeze(y).ndim > 1:
+    if y.size == count and np.squeeze(y).ndim <= 1:
+        y = y.ravel()
+    if y.shape[:1] != (count,):
         raise InputError(f"{what} has shape {y.shape}, but there are {count} samples, each needing one label")
-    if y.dtype.kind == "f" and not (np.isfinite(y) & (y == y.round())).all():
-        raise InputError(f"{what} has NaN or fractional labels; classes must be whole numbers or strings")
-    return y.ravel().astype(np.int64 if y.dtype.kind in "buif" else str)
+    if y.ndim > 1 or (y.dtype.kind == "f" and not (np.isfinite(y) & (y == y.round())).all()):
+        return y
+    return y.astype(np.int64 if y.dtype.kind in "buif" else str)
 
 
-def _value_range(images: list[np.ndarray], where: str) -> tuple[float, float]:
-    """The values of black and white, if the data leave no doubt."""
-    ranges = set()
-    for x in images:
-        low = float(x.min())
-        high = float(x.max())
-        if x.dtype == np.uint8 or (low >= 0 and 64 <= high <= 255):
-            ranges.add((0, 255))
-        elif x.dtype == np.uint16 and high > 16383:
-            ranges.add((0, 65535))
-        elif low >= -1e-3 and 0.25 <= high <= 1.001:
-            ranges.add((0, 1))
-        elif -1.001 <= low <= -0.75 and high <= 1.001:
-            ranges.add((-1, 1))
-        else:
-            raise InputError(
-                f"{where} has {x.dtype} images from {low:.4g} to {high:.4g}, which is not clearly 0 to 1, -1 to 1 "
-                "or 0 to 255; save them as uint8, or give value_range"
-            )
+def _why_no_classes(y: np.ndarray, key: str) -> str:
+    if y.ndim > 1:
+        return f"{key} has shape {y.shape}, and a class is one label for each sample"
+    if y.dtype.kind == "f":
+        return f"{key} has NaN or fractional labels, and classes are whole numbers or strings"
+    return ""
+
+
+def _value_range(images: list[np.ndarray], where: str) -> ValueRange:
+    """The values of black and white. Splits of one integer type are judged together, since a small one may be dark."""
+    if len({x.dtype for x in images}) == 1 and images[0].dtype.kind == "u":
+        images = [np.array([extreme for x in images for extreme in (x.min(), x.max())])]
+    ranges = {inferred_range(float(x.min()), float(x.max()), x.dtype.name, where) for x in images}
     if len(ranges) > 1:
         raise InputError(f"the training and test images in {where} have different ranges: {sorted(ranges)}")
     return ranges.pop()
@@ -136,12 +151,7 @@ def _value_range(images: list[np.ndarray], where: str) -> tuple[float, float]:
 
 def _pixels(x: np.ndarray, value_range: Sequence[float], where: str) -> Tensor:
     """uint8 if that loses nothing, else float32 in [-1, 1]. Transparent parts become white."""
-    if len(value_range) != 2 or value_range[0] >= value_range[1]:
-        raise InputError(f"value_range must be the values of black and white, not {value_range}")
-    low, high = value_range
-    rounding = (high - low) / 500
-    if x.min() < low - rounding or x.max() > high + rounding:
-        raise InputError(f"{where} has values from {x.min()} to {x.max()}, outside value_range {value_range}")
+    low, high = checked_range(value_range, float(x.min()), float(x.max()), where)
     has_alpha = x.ndim == 4 and x.shape[1] == 4
     if x.dtype == np.uint8 and (low, high) == (0, 255) and not has_alpha:
         return torch.from_numpy(np.array(x, order="C"))

@@ -1,106 +1,132 @@
-"""A folder of images: class folders, with or without split folders above them, or no folders at all."""
+"""A folder or a zip archive of images, with or without splits and labels."""
 
-import os
-import re
-import unicodedata
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from diffprobe.datasets.common import Resolution, paired, sides
-from diffprobe.datasets.images import decoded
+from diffprobe.datasets.assembly import assembled
+from diffprobe.datasets.folder_labels import Labelling, Splits, from_folders, from_tables, inferred
+from diffprobe.datasets.folder_splits import by_split
+from diffprobe.datasets.images import Decoding, decoded, is_image
+from diffprobe.datasets.label_files import ImageIndex, LabelTable, is_named_as_labels, may_hold_labels, read_label_table
+from diffprobe.datasets.labels import numbered
+from diffprobe.datasets.listing import File, list_files
+from diffprobe.datasets.resizing import Resolution, sides
 from diffprobe.datasets.splits import DataSplits, whole_split
-from diffprobe.errors import InputError
+from diffprobe.errors import InputError, listed, require_choice
+from diffprobe.files import as_text
 
-# HEIC is listed so that such photographs raise an error instead of being passed over.
-_IMAGE = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[pgb]m|jp2|avif|hei[cf])", re.IGNORECASE)
-_TRAIN = ("train", "training")
-_TEST = ("test", "testing", "val", "valid", "validation")
+_MOST_LABEL_FILES_IN_A_FOLDER = 20
 
 
-@dataclass(frozen=True)
-class _ImageFile:
-    """A file, with the names of the `folders` that it lies in below some root."""
-
-    path: Path
-    folders: tuple[str, ...]
-
-    def one_level_down(self) -> "_ImageFile":
-        return _ImageFile(self.path, self.folders[1:])
-
-
-def _visible(name: str) -> bool:
-    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir")
-
-
-def _composed(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name)
-
-
-def _find_images(root: Path) -> list[_ImageFile]:
-    """In an order that ignores formats and file systems."""
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}")
-
-    images = []
-    for folder, subfolders, names in os.walk(root, followlinks=True, onerror=refuse):
-        subfolders[:] = filter(_visible, subfolders)
-        folders = tuple(map(_composed, Path(folder).relative_to(root).parts))
-        for name in filter(_visible, names):
-            if _IMAGE.fullmatch(Path(name).suffix):
-                images.append(_ImageFile(Path(folder, name), folders))
+def read_folder(
+    path: str,
+    resolution: Resolution = None,
+    channels: int = 3,
+    value_range: Sequence[float] | None = None,
+    labels: str = "auto",
+    label_column: str | None = None,
+) -> DataSplits:
+    """`path` is a folder, a zip archive, or a file of labels that lies above its images."""
+    require_choice("source of labels", labels, ("auto", "folders", "none"))
+    given = Path(path)
+    if not given.exists():
+        raise InputError(f"there is nothing at {given}")
+    root = given if given.is_dir() or given.suffix.lower() == ".zip" else given.parent
+    listing = list_files(root)
+    images = [file for file in listing.files if is_image(file)]
     if not images:
         raise InputError(f"there are no images in {root}")
-    return sorted(images, key=lambda image: (image.folders, _composed(image.path.stem), image.path.suffix))
+    left_out = listing.left_out
+
+    if root != given:
+        labelling = _from_named_file(given, listing.files, images, label_column, left_out)
+    else:
+        splits = by_split(images, path, left_out)
+        if labels == "none":
+            labelling = Labelling(splits)
+        elif labels == "folders":
+            labelling = from_folders(splits, path)
+        else:
+            labelling = inferred(splits, _label_tables(listing.files, splits, label_column), path)
+    left_out += labelling.left_out + _other_files(listing.files, labelling)
+    name = as_text(root.absolute().name if root.is_dir() else root.stem)
+    return _splits(name, labelling, Decoding(sides(resolution), channels, value_range), str(root), left_out)
 
 
-def _has_classes(images: list[_ImageFile]) -> bool:
-    return any(image.folders for image in images)
+def _label_tables(files: Sequence[File], splits: Splits, label_column: str | None) -> list[LabelTable]:
+    """A class folder's own files, such as boxes, are not opened. Nor are captions or records, one for each image."""
+    entries = [entry for members in splits.values() for entry in members]
+    candidates = [file for file in files if may_hold_labels(file)]
+    if not candidates:
+        return []
+    class_folders = {entry.file.name.parents[len(entry.folders) - 1] for entry in entries if entry.folders}
+    stems = {entry.file.name.with_suffix("") for entry in entries}
+    crowds = Counter(file.name.parent for file in candidates)
+    index = ImageIndex([entry.file for entry in entries])
+    tables = []
+    for file in candidates:
+        is_of_one_class = not class_folders.isdisjoint(file.name.parents) and not is_named_as_labels(file)
+        is_of_one_image = file.name.with_suffix("") in stems or crowds[file.name.parent] > _MOST_LABEL_FILES_IN_A_FOLDER
+        if not is_of_one_class and not is_of_one_image:
+            tables.append(read_label_table(file, index, label_column))
+    return [table for table in tables if table]
 
 
-def _by_split(images: list[_ImageFile]) -> dict[str, list[_ImageFile]]:
-    """The images under `train` and perhaps `test`, with their folders below the split's own."""
-    top_folders: dict[str, list[_ImageFile]] = {}
-    for image in images:
-        top = image.folders[0].lower() if image.folders else ""
-        top_folders.setdefault(top, []).append(image.one_level_down())
-    trains = [top_folders[name] for name in _TRAIN if name in top_folders]
-    tests = [top_folders[name] for name in _TEST if name in top_folders]
-    others = [members for name, members in top_folders.items() if name not in _TRAIN + _TEST]
-    if not trains:
-        return {"train": images}
-    train = trains[0]
-    train_is_a_class = not tests and len(top_folders) > 1 and not _has_classes(train)
-    if train_is_a_class:
-        return {"train": images}
-    if others:
-        raise InputError(f"{others[0][0].path} lies beside the train folder, in no split; move it into one")
-    for test in tests:
-        if _has_classes(test) == _has_classes(train):
-            return {"train": train, "test": test}
-    return {"train": train}
+def _from_named_file(
+    path: Path, files: Sequence[File], images: Sequence[File], label_column: str | None, left_out: list[str]
+) -> Labelling:
+    named = [file for file in files if Path(file.path) == path]
+    table = read_label_table(named[0], ImageIndex(images), label_column) if named else None
+    if table is None:
+        raise InputError(f"no column of {path} names the images in its folder")
+    if not table.labels:
+        raise InputError(table.doubt or f"{path} has no column of labels")
+    if len(table.labels) < len(images):
+        left_out.append(f"{len(images) - len(table.labels):,} images that {path.name} does not name")
+    named_images = [image for image in images if image in table.labels]
+    return from_tables(by_split(named_images, str(path.parent), left_out), [table])
 
 
-def _class_names(images: list[_ImageFile]) -> list[str]:
-    classes = sorted({image.folders[0] for image in images if image.folders})
-    loose = [image.path for image in images if not image.folders]
-    if classes and loose:
-        raise InputError(f"{loose[0]} lies beside class folders, so its class is unknown; move it into one")
-    return classes
+def _other_files(files: Sequence[File], labelling: Labelling) -> list[str]:
+    """A class whose files are all of an unknown kind must not vanish without a word."""
+    others = [file for file in files if not is_image(file) and str(file.name) not in labelling.source]
+    kinds = Counter(file.name.suffix.lower() or file.name.name for file in others)
+    if not kinds:
+        return []
+    return [f"files that are no images: {listed((f'{count:,} {kind}' for kind, count in kinds.most_common()), 60)}"]
 
 
-def read_folder(path: str, resolution: Resolution = None, channels: int = 3) -> DataSplits:
-    root = Path(path)
-    images_by_split = _by_split(_find_images(root))
-    classes = _class_names([image for images in images_by_split.values() for image in images])
-    label_of = {name: label for label, name in enumerate(classes)}
+def _splits(name: str, labelling: Labelling, decoding: Decoding, where: str, left_out: list[str]) -> DataSplits:
+    entries_by_role = {}
+    for role, entries in labelling.splits.items():
+        if role == "train" or not labelling.source or any(entry.label for entry in entries):
+            entries_by_role[role] = entries
+        else:
+            left_out.append(f"the {len(entries):,} {role} images, which have no labels")
+    classes, targets = _classes(entries_by_role, labelling.are_folder_names)
+    # All splits are decoded together, so that they get one value range and one report of damaged files.
+    pixels = decoded([entry.file for entries in entries_by_role.values() for entry in entries], decoding, where)
+    storages = pixels.split([len(entries) for entries in entries_by_role.values()])
     splits = {}
-    for role, images in images_by_split.items():
-        paths = [image.path for image in images]
-        labels = torch.tensor([label_of[image.folders[0]] for image in images]) if classes else None
-        names = [path.relative_to(root).as_posix() for path in paths]
-        splits[role] = whole_split(role, decoded(paths, sides(resolution), channels), labels, names)
-    return paired(root.absolute().name, splits["train"], splits.get("test"), classes)
+    for (role, entries), storage in zip(entries_by_role.items(), storages, strict=True):
+        splits[role] = whole_split(role, storage, targets[role], [str(entry.file.name) for entry in entries])
+    return replace(assembled(name, splits, classes, left_out), label_note=labelling.source or labelling.doubt)
+
+
+def _classes(splits: Splits, are_folder_names: bool) -> tuple[list[str], dict[str, Tensor]]:
+    """Folders are sorted as text, as in torchvision. Numbers from a file keep their order as numbers."""
+    classes, targets = numbered(
+        {role: np.array([entry.label for entry in entries]) for role, entries in splits.items()}
+    )
+    names = classes.tolist()
+    if are_folder_names or not names or not all(name.isdecimal() for name in names):
+        return names, targets
+    order = sorted(range(len(names)), key=lambda label: int(names[label]))
+    renumbered = torch.tensor([*np.argsort(order), -1])  # the last entry serves the label -1
+    return [names[label] for label in order], {role: renumbered[labels] for role, labels in targets.items()}

@@ -1,5 +1,6 @@
 """The samples and labels that all cells of a sweep share."""
 
+import sys
 from functools import cached_property
 
 import torch
@@ -33,8 +34,12 @@ class ProbeSamples:
         self.seed = seed
         self.shots = shots
         self.label_noise = label_noise
-        self.train = self._few_shots(shots) if shots else data.limited(data.train, probe_size, "probe_size")
+        if shots:
+            self.train = self._few_shots(shots)
+        else:
+            self.train = data.limited(data.train, probe_size, "probe_size", every_class=True)
         self.test = data.limited(data.test, test_size, "test_size")
+        self.test_limit = test_size or sys.maxsize
         self._unlabelled: dict[int, Split] = {}
 
     def _few_shots(self, shots: int) -> Split:
@@ -46,15 +51,16 @@ class ProbeSamples:
         return train.take(balanced_rows(train.targets, shots * len(labels), self.seed))
 
     def unlabelled(self, size: int) -> Split:
-        """Up to `size` training samples for a metric that needs no labels, however few the probe may use."""
+        """Up to `size` different training samples for a metric that needs no labels, however few the probe may use."""
         if size not in self._unlabelled:
-            train = self.data.train
+            train = self.data.train.take(self.data.train.is_first_copy())
             self._unlabelled[size] = self.data.limited(train, min(size, len(train)), "size")
         return self._unlabelled[size]
 
     def require_labels(self, user: str) -> None:
         if not self.data.classes:
-            raise InputError(f"{user} needs labels, and {self.data.name} has none; probe on labelled data")
+            reason = f": {self.data.label_note}" if self.data.label_note else "; probe on labelled data"
+            raise InputError(f"{user} needs labels, and {self.data.name} has none{reason}")
         if self.class_count < 2:
             raise InputError(f"{user} needs two or more classes, and the training samples hold one class only")
 
@@ -70,7 +76,7 @@ class ProbeSamples:
     @cached_property
     def train_labels(self) -> Tensor:
         """(N,): each training sample's position in `classes`, with the label noise applied."""
-        labels = self._positions(self.train)
+        labels = self.labels_of(self.train)
         generator = stream(self.seed, "label noise")
         wrong = torch.randperm(len(labels), generator=generator)[: round(self.label_noise * len(labels))]
         labels[wrong] += torch.randint(1, self.class_count, wrong.shape, generator=generator)
@@ -79,9 +85,10 @@ class ProbeSamples:
     @cached_property
     def test_labels(self) -> Tensor:
         """(M,): each test sample's position in `classes`, or -1 if no training sample has its class."""
-        return self._positions(self.test)
+        return self.labels_of(self.test)
 
-    def _positions(self, split: Split) -> Tensor:
+    def labels_of(self, split: Split) -> Tensor:
+        """The true labels of any samples of these data, numbered like the test labels."""
         positions = torch.full((len(self.data.classes),), -1)
         positions[self.classes] = torch.arange(self.class_count)
         return positions[split.targets]

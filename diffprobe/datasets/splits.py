@@ -1,7 +1,7 @@
 """Data as the sweep sees it, whatever it was read from."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -9,8 +9,8 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from diffprobe.datasets.subsets import stratified_rows
-from diffprobe.errors import InputError
+from diffprobe.datasets.subsets import first_of_each, stratified_rows
+from diffprobe.errors import InputError, listed
 from diffprobe.theory import Mixture
 
 
@@ -18,7 +18,8 @@ from diffprobe.theory import Mixture
 class Split:
     """The rows `index` of `storage`, which is uint8 images or float32 samples and may be memory-mapped.
 
-    `labels` and `names` have one entry for each row of the storage. A label is -1 where there is none.
+    `labels` and `names` have one entry for each row of the storage. A label is -1 where there is none. So has
+    `originals`, if copies were looked for: a number that a sample shares with its copies alone.
     """
 
     role: str
@@ -26,6 +27,7 @@ class Split:
     index: Tensor
     labels: Tensor
     names: Sequence[str] = ()
+    originals: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -37,6 +39,14 @@ class Split:
     @cached_property
     def targets(self) -> Tensor:
         return self.labels[self.index]
+
+    @cached_property
+    def groups(self) -> Tensor:
+        """(N,): equal for samples that are copies of each other."""
+        return self.index if self.originals is None else self.originals[self.index]
+
+    def is_first_copy(self) -> Tensor:
+        return first_of_each(self.groups) == torch.arange(len(self))
 
     def take(self, rows: Tensor | slice) -> "Split":
         return replace(self, index=self.index[rows])
@@ -75,9 +85,23 @@ def whole_split(role: str, storage: Tensor, labels: Tensor | None = None, names:
 
 @dataclass(frozen=True, eq=False)
 class DataSplits:
-    """`train` and `test` serve the probes. `seen` is what a denoiser trains on, `mirrored` or not.
+    """A data set.
 
-    `shuffled` says that the splits are stored in random order. `mixture` is the true distribution, if known.
+    Attributes:
+        name: The `dataset` column.
+        train: What the probes learn from.
+        test: What they are tested on.
+        seen: What a denoiser trains on.
+        classes: The name of each label.
+        mirrored: Whether a denoiser also sees the mirror images.
+        shuffled: Whether the splits are stored in random order.
+        mixture: The true distribution, if it is known.
+        spec: How to read it again.
+        validation: The data's own samples for choosing, if they have any besides the test split.
+        origin: The data set that `seen` is from, if the probes have another.
+        has_automatic_test: Whether the test split was cut from the training split.
+        label_note: Where the labels come from, or why there are none.
+        left_out: What the reader passed over.
     """
 
     name: str
@@ -89,16 +113,60 @@ class DataSplits:
     shuffled: bool = False
     mixture: Mixture | None = None
     spec: dict[str, Any] | None = field(default=None, repr=False)
+    validation: Split | None = None
+    origin: "DataSplits | None" = None
+    has_automatic_test: bool = False
+    label_note: str = ""
+    left_out: Sequence[str] = ()
 
-    def limited(self, split: Split, size: int | None, option: str) -> Split:
+    @property
+    def of_denoiser(self) -> "DataSplits":
+        return self.origin or self
+
+    def for_denoiser_of(self, other: "DataSplits") -> "DataSplits":
+        """These data for the probes, and the other's for the denoiser."""
+        return replace(self, seen=other.seen, mirrored=other.mirrored, origin=other.of_denoiser)
+
+    def with_storage(self, change: Callable[[Tensor], Tensor]) -> "DataSplits":
+        """All samples changed, such as to another size. Splits that share their storage still do."""
+        splits = {"train": self.train, "test": self.test, "seen": self.seen, "validation": self.validation}
+        storages: dict[int, Tensor] = {}
+        changed: dict[str, Any] = {}
+        for name, split in splits.items():
+            if split is not None:
+                if id(split.storage) not in storages:
+                    storages[id(split.storage)] = change(split.storage)
+                changed[name] = replace(split, storage=storages[id(split.storage)])
+        return replace(self, **changed)
+
+    def limited(self, split: Split, size: int | None, option: str, every_class: bool = False) -> Split:
         """`size` samples of a split, always the same ones. `option` is the size's name in an error."""
         if size is not None and size > len(split):
             raise InputError(f"{option} is {size}, but the {split.role} split of {self.name} has {len(split)}")
         if size is None or size == len(split):
             return split
+        if every_class and size < len(split.targets.unique()):
+            raise InputError(
+                f"{option} is {size}, too few for the {len(split.targets.unique())} classes of {self.name}"
+            )
         if self.shuffled and size >= 20 * len(self.classes):
             return split.take(slice(size))
-        return split.take(stratified_rows(split.targets, size))
+        return split.take(stratified_rows(split.targets, size, every_class))
+
+    def description(self) -> str:
+        """Which splits and classes were taken, and on a second line what was left out."""
+        counts = [f"{len(self.train):,} training"]
+        if self.validation is not None:
+            counts.append(f"{len(self.validation):,} validation")
+        text = f"{self.name}: {', '.join(counts)} and {len(self.test):,} test samples"
+        if self.has_automatic_test:
+            text += " (a fifth of each class)"
+        if self.classes:
+            source = f" from {self.label_note}" if self.label_note else ""
+            text += f"; {len(self.classes):,} classes{source}: {listed(self.classes, 80)}"
+        else:
+            text += f"; no labels, since {self.label_note}" if self.label_note else "; no labels"
+        return f"{text}\n  left out: {'; '.join(self.left_out)}" if self.left_out else text
 
 
 @runtime_checkable

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from diffprobe.encoders.discovery import Anatomy, evaluating
 from diffprobe.encoders.readouts import MEAN, ReadoutLike, as_readout
 from diffprobe.encoders.taps import Recorder, Tap
-from diffprobe.errors import InputError, checks_keywords, require_count
+from diffprobe.errors import InputError, checks_keywords, listed, require_count
 
 
 @dataclass
@@ -25,13 +25,17 @@ class Output:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Where a model comes from, for the results table. `data` rebuilds the data it was trained on."""
+    """Where a model comes from, for the results table.
+
+    `data` rebuilds the data that it was trained on, and `training_data` is the fingerprint of those samples.
+    """
 
     name: str = "model"
     step: int | None = None
     seed: int | None = None
     subset_size: int | None = None
     data: dict[str, Any] | None = None
+    training_data: str | None = None
 
 
 class Encoder(nn.Module):
@@ -156,7 +160,7 @@ class Encoder(nn.Module):
             pattern = aliases.get(name, str(name))
             matches = [layer for layer in self.layers if layer == pattern or fnmatchcase(layer, pattern)]
             if not matches:
-                raise InputError(f"unknown layer {name!r}; choose from bottleneck, all, {', '.join(self.layers)}")
+                raise InputError(f"unknown layer {name!r}; choose from bottleneck, all, {listed(self.layers)}")
             wanted.update(matches)
         return [layer for layer in self.layers if layer in wanted]
 
@@ -167,6 +171,12 @@ class Encoder(nn.Module):
         with evaluating(self), recorder.stopping_early():
             self._forward_pass(x, self.level_near(0.5), None, recorder)
         return recorder.shapes
+
+    def feature_count(self, tap: Tap) -> int:
+        """How many numbers a tap reads from one sample."""
+        x = torch.zeros(2, *self.encoded_shape).to(self._example_tensor())
+        with evaluating(self):
+            return self.run(x, self.level_near(0.5), [tap]).features[tap][0].numel()
 
     def batch_condition(self, condition: int | Tensor | None, count: int) -> Tensor | None:
         """The condition as a tensor (count, ...), once it has been checked."""

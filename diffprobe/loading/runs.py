@@ -25,9 +25,12 @@ def load_file(path: Path, preconditioning: str | None = None, network: type[nn.M
         spec = DenoiserSpec(**stored["denoiser"])
         if preconditioning not in (None, spec.preconditioning):
             raise InputError(f"{path} was trained with the preconditioning {spec.preconditioning}")
+        provenance = Provenance(**stored["provenance"], training_data=stored["training_data"])
+        weights = _under(f"{stored['weights']}.", content["state_dict"])
+    with reading(path if network is None else f"the weights of {path} into {network.__name__}"):
         trained = spec.build(spec.factory(network))
-        trained.load_state_dict(_under(f"{stored['weights']}.", content["state_dict"]))
-        return spec.assemble(trained, Provenance(**stored["provenance"])).eval()
+        trained.load_state_dict(weights)
+        return spec.assemble(trained, provenance).eval()
 
 
 def _under(prefix: str, state: dict[str, Any]) -> dict[str, Any]:

@@ -5,11 +5,14 @@ The torchmetrics versions are in `diffprobe.metrics.streaming`, because importin
 
 from diffprobe.metrics.accuracy import EnsembleAccuracy, KnnAccuracy, PosteriorAccuracy, ProbeAccuracy
 from diffprobe.metrics.base import Cell, CellMetric, CurveMetric, Metric, ModelMetric, Score
+from diffprobe.metrics.cka import CKA
 from diffprobe.metrics.context import MetricContext
 from diffprobe.metrics.csnr import CSNR
-from diffprobe.metrics.distances import CKA, SWD
 from diffprobe.metrics.generalization import GeneralizationScore
 from diffprobe.metrics.icr import ICR
+from diffprobe.metrics.probing import ProbeMetric
+from diffprobe.metrics.seen_gap import SeenGap
+from diffprobe.metrics.swd import SWD
 from diffprobe.metrics.uncertainty import Estimate, jackknife, mean_of, proportion
 
 __all__ = [
@@ -29,7 +32,9 @@ __all__ = [
     "ModelMetric",
     "PosteriorAccuracy",
     "ProbeAccuracy",
+    "ProbeMetric",
     "Score",
+    "SeenGap",
     "jackknife",
     "mean_of",
     "proportion",

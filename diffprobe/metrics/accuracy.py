@@ -1,25 +1,17 @@
 """The accuracy of a probe on the features or the posterior, and of an ensemble over levels."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from diffprobe.errors import require_count
-from diffprobe.metrics.base import CellMetric, ClosedForm, CurveMetric, Score
+from diffprobe.metrics.base import ClosedForm, CurveMetric, Score
 from diffprobe.metrics.context import MetricContext
 from diffprobe.metrics.probes import Classifier, knn_probe, linear_probe, mlp_probe
-from diffprobe.metrics.uncertainty import Estimate, proportion
+from diffprobe.metrics.probing import Predictions, ProbeMetric, Training
 from diffprobe.theory import Mixture
-
-
-@dataclass(frozen=True)
-class Votes:
-    """A classifier's logits for the test split, and for the training rows `held` that it did not learn from."""
-
-    test_logits: Tensor
-    held: Tensor
-    held_logits: Tensor
 
 
 def hits(logits: Tensor, labels: Tensor) -> Tensor:
@@ -27,27 +19,12 @@ def hits(logits: Tensor, labels: Tensor) -> Tensor:
     return logits.argmax(1) == labels
 
 
-def accuracy(logits: Tensor, labels: Tensor) -> Estimate:
-    return proportion(hits(logits, labels))
-
-
-def _score_votes(context: MetricContext, votes: Votes, probe_c: float | None = None) -> Score:
-    samples = context.samples
-    validation = accuracy(votes.held_logits, samples.train_labels[votes.held]) if len(votes.held) else None
-    return Score(accuracy(votes.test_logits, samples.test_labels), validation, probe_c, details=votes)
-
-
-class _ClassifierAccuracy(CellMetric):
+class _ClassifierAccuracy(ProbeMetric):
     is_share = True
-    needs_labels = True
+    revision = 2
 
-    def fit(self, context: MetricContext, train: Tensor) -> Classifier:
-        raise NotImplementedError
-
-    def score(self, context: MetricContext, train: Tensor, test: Tensor) -> Score:
-        classifier = self.fit(context, train)
-        votes = Votes(classifier.logits(test).cpu(), classifier.held.cpu(), classifier.held_logits.cpu())
-        return _score_votes(context, votes, classifier.c)
+    def per_sample(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return hits(outputs, labels)
 
 
 class ProbeAccuracy(_ClassifierAccuracy):
@@ -56,8 +33,8 @@ class ProbeAccuracy(_ClassifierAccuracy):
     name = "probe_accuracy"
     label = "Probe accuracy"
 
-    def fit(self, context: MetricContext, train: Tensor) -> Classifier:
-        return linear_probe(train, context.train_labels, context.class_count, context.seed)
+    def fit(self, context: MetricContext, train: Training) -> Classifier:
+        return linear_probe(train.features, train.labels, context.class_count, context.seed, groups=train.groups)
 
     def closed_form(self, mixture: Mixture, sigma: float, noisy: bool) -> ClosedForm:
         return ClosedForm("bayes", mixture.bayes_accuracy(sigma if noisy else 0.0))
@@ -69,8 +46,8 @@ class KnnAccuracy(_ClassifierAccuracy):
     name = "knn_accuracy"
     label = "k-NN accuracy"
 
-    def fit(self, context: MetricContext, train: Tensor) -> Classifier:
-        return knn_probe(train, context.train_labels, context.class_count)
+    def fit(self, context: MetricContext, train: Training) -> Classifier:
+        return knn_probe(train.features, train.labels, context.class_count)
 
 
 class PosteriorAccuracy(_ClassifierAccuracy):
@@ -80,8 +57,8 @@ class PosteriorAccuracy(_ClassifierAccuracy):
     label = "Posterior accuracy"
     reads_posterior = True
 
-    def fit(self, context: MetricContext, train: Tensor) -> Classifier:
-        return mlp_probe(train, context.train_labels, context.class_count, context.seed)
+    def fit(self, context: MetricContext, train: Training) -> Classifier:
+        return mlp_probe(train.features, train.labels, context.class_count, context.seed, groups=train.groups)
 
 
 @dataclass
@@ -99,7 +76,8 @@ class EnsembleAccuracy(CurveMetric):
     is_share = True
     needs_labels = True
     needs_denoiser = True
-    member = ProbeAccuracy()
+    revision = 2
+    member: ClassVar[ProbeAccuracy] = ProbeAccuracy()  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         require_count(ensemble_width=self.ensemble_width)
@@ -108,8 +86,9 @@ class EnsembleAccuracy(CurveMetric):
         combined = []
         for level in range(len(scores)):
             first = level - self.ensemble_width // 2
-            voters: list[Votes] = [score.details for score in scores[max(first, 0) : first + self.ensemble_width]]
-            test_logits = torch.stack([voter.test_logits for voter in voters]).mean(0)
-            held_logits = torch.stack([voter.held_logits for voter in voters]).mean(0)
-            combined.append(_score_votes(context, Votes(test_logits, voters[0].held, held_logits)))
+            voters: list[Predictions] = [score.details for score in scores[max(first, 0) : first + self.ensemble_width]]
+            test_logits = torch.stack([voter.test for voter in voters]).mean(0)
+            aside = [voter.aside for voter in voters if voter.aside is not None]
+            aside_logits = torch.stack(aside).mean(0) if aside else None
+            combined.append(self.member.score_predictions(context, Predictions(test_logits, aside_logits)))
         return combined

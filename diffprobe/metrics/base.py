@@ -18,6 +18,9 @@ from diffprobe.runtime.extraction import ForwardPass, Outlet
 from diffprobe.runtime.fingerprints import tensor_fingerprint
 from diffprobe.theory import Mixture
 
+# The `chosen_on` of a metric that can choose, where the data have too few samples for it.
+NOTHING_CHOOSES = "nothing"
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -34,10 +37,13 @@ class Score:
 
     Attributes:
         estimate: The value that is reported, with its interval.
-        validation: A value in which the test split had no part. Only this may choose a level, layer or checkpoint.
+        validation: Only this may choose a level, layer or checkpoint.
         probe_c: The inverse strength of a probe's penalty.
         details: Whatever a curve metric needs from its member.
         pictures: By name, images (rows, columns, C, H, W) in [-1, 1] that a training run shows.
+        chosen_on: Which samples `validation` comes from.
+        if_chosen: What is reported if this cell is chosen, where test samples had a part in `validation`.
+        note: What a reader must know about the value.
     """
 
     estimate: Estimate
@@ -45,6 +51,9 @@ class Score:
     probe_c: float | None = None
     details: Any = None
     pictures: dict[str, Tensor] = field(default_factory=dict)
+    chosen_on: str | None = None
+    if_chosen: Estimate | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class Metric:
         needs_labels: Whether unlabelled data are refused.
         needs_denoiser: Whether a plain encoder is refused, and left out as a baseline.
         needs_training_data: Whether it looks at what the model was trained on, whatever data are probed.
+        revision: Raise it when the metric's numbers change. Stored rows of an earlier one are then measured again.
     """
 
     name: str
@@ -80,6 +90,7 @@ class Metric:
     needs_labels: bool = False
     needs_denoiser: bool = False
     needs_training_data: bool = False
+    revision: int = 1
 
     def options(self) -> dict[str, float | str | None]:
         """Its own settings, as cells of the results table."""

@@ -7,10 +7,12 @@ from typing import Any
 from diffprobe.errors import InputError, require_choice
 from diffprobe.metrics.accuracy import EnsembleAccuracy, KnnAccuracy, PosteriorAccuracy, ProbeAccuracy
 from diffprobe.metrics.base import CellMetric, CurveMetric, Metric, ModelMetric
+from diffprobe.metrics.cka import CKA
 from diffprobe.metrics.csnr import CSNR
-from diffprobe.metrics.distances import CKA, SWD
 from diffprobe.metrics.generalization import GeneralizationScore
 from diffprobe.metrics.icr import ICR
+from diffprobe.metrics.seen_gap import SeenGap
+from diffprobe.metrics.swd import SWD
 from diffprobe.user_code import import_named
 
 _SHIPPED: list[type[Metric]] = [
@@ -23,6 +25,7 @@ _SHIPPED: list[type[Metric]] = [
     CKA,
     ICR,
     GeneralizationScore,
+    SeenGap,
 ]
 METRICS = {kind.name: kind for kind in _SHIPPED}
 DEFAULT_METRIC = ProbeAccuracy.name

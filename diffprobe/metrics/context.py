@@ -1,11 +1,14 @@
 """What a metric is given, besides the arrays that it reads."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from diffprobe.datasets import Split
+from diffprobe.datasets.choosing import Choosers, find_choosers
 from diffprobe.datasets.probe_samples import ProbeSamples
 from diffprobe.denoisers import Denoiser
 from diffprobe.errors import InputError
@@ -20,12 +23,14 @@ class MetricContext:
     Attributes:
         samples: The training and test samples, and the whole data set.
         extractor: Runs the model.
+        seen: The training samples that the model has seen, if it is known that it saw no others.
         seed: Keys whatever a metric draws.
         device: Where the features and the labels are.
     """
 
-    def __init__(self, samples: ProbeSamples, extractor: Extractor) -> None:
+    def __init__(self, samples: ProbeSamples, extractor: Extractor, seen: Split | None = None) -> None:
         self.samples = samples
+        self.seen = seen
         self.extractor = extractor
         self.seed = extractor.seed
         self.device: torch.device = extractor.ranks.device
@@ -46,6 +51,11 @@ class MetricContext:
     @property
     def class_count(self) -> int:
         return self.samples.class_count
+
+    @cached_property
+    def choosers(self) -> Choosers | None:
+        """The samples that choose among this model's cells, if there are enough."""
+        return find_choosers(self.samples, self.seen)
 
     @property
     def denoiser(self) -> Denoiser:

@@ -1,28 +1,36 @@
 """The generalization score: the share of generated samples that copy no training sample."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from diffprobe.datasets import Split
+from diffprobe.datasets.training_data import require_training_data
 from diffprobe.errors import InputError, require_count
 from diffprobe.metrics.base import ModelMetric, Score
 from diffprobe.metrics.context import MetricContext
 from diffprobe.metrics.descriptors import Descriptor, open_descriptor
 from diffprobe.metrics.memorization import Copies, CopyRule, DescriptorRule, PixelRule, best_similarity
+from diffprobe.metrics.resemblance import MOST_DISSIMILARITY, dissimilarity
+from diffprobe.metrics.uncertainty import proportion
 from diffprobe.runtime.generation import generate, sampling_levels
 
 _PAIRS_SHOWN = 16
 _MOST_SAMPLES_AT_ONCE = 10000
 _MOST_HELD_OUT_IMAGES = 2000
+_MOST_VALUES = 2**26
+_MOSTLY_NEW = 0.5
+_CHANCE = 1.0  # M real samples lie about 1 / M from their own distribution
 
 
 @dataclass
 class GeneralizationScore(ModelMetric):
     """Draws samples with Heun's sampler, and compares them with what the model was trained on.
+
+    If they do not resemble those data at all, the score is 0 and the row's `note` says so.
 
     Args:
         samples: How many are generated.
@@ -38,6 +46,7 @@ class GeneralizationScore(ModelMetric):
     split = "generated"
     needs_denoiser = True
     needs_training_data = True
+    revision = 2
 
     def __post_init__(self) -> None:
         require_count(samples=self.samples)
@@ -48,7 +57,8 @@ class GeneralizationScore(ModelMetric):
     def check(self, context: MetricContext) -> None:
         super().check(context)
         sampling_levels(context.denoiser)
-        data = context.samples.data
+        require_training_data(context.denoiser, context.samples.data, self.name)
+        data = context.samples.data.of_denoiser
         if len(data.seen) < 2:
             raise InputError("the generalization score needs two or more training samples")
         if self.descriptor == "pixels":
@@ -73,17 +83,22 @@ class GeneralizationScore(ModelMetric):
         for part, copies in zip(parts, found, strict=True):
             meter.update(part, copies.copied)
         estimate = meter.estimate()
+        note = None
+        if estimate.value > _MOSTLY_NEW and not ranks.on_writer(partial(_resemble_the_data, context, samples)):
+            note = f"the samples do not resemble the training data, so none counts; {estimate.value:.0%} copy nothing"
+            estimate = proportion(torch.zeros(len(samples), dtype=torch.bool))
+        score = Score(estimate, validation=estimate, note=note)
         if samples.ndim != 4:
-            return Score(estimate, validation=estimate)
+            return score
         nearest = torch.cat([copies.nearest for copies in found])[:_PAIRS_SHOWN]
         pairs = torch.stack([samples[:_PAIRS_SHOWN], context.samples.data.seen.samples(nearest)])
-        return Score(estimate, validation=estimate, pictures={"nearest_training_images": pairs})
+        return replace(score, pictures={"nearest_training_images": pairs})
 
     def _descriptor(self, context: MetricContext) -> Descriptor:
         return context.remember(self.descriptor, partial(open_descriptor, self.descriptor, context.device))
 
     def _rule(self, context: MetricContext) -> CopyRule:
-        data = context.samples.data
+        data = context.samples.data.of_denoiser
         if self.descriptor == "pixels":
             return PixelRule(data.seen, data.mirrored)
         descriptor = self._descriptor(context)
@@ -97,6 +112,18 @@ class GeneralizationScore(ModelMetric):
             similarity, _ = best_similarity(_describe(context, descriptor, held_out), bank.flatten(0, 1))
             threshold = float(similarity.quantile(0.99))
         return DescriptorRule(descriptor, bank, threshold)
+
+
+def _resemble_the_data(context: MetricContext, samples: Tensor) -> bool:
+    """Samples of one class are compared with that class."""
+    data = context.samples.data.of_denoiser
+    training = data.seen
+    label = context.extractor.conditions.only_class
+    if label is not None and (training.targets == label).sum() > 1:
+        training = training.take(training.targets == label)
+    most = max(2, min(_MOST_HELD_OUT_IMAGES, _MOST_VALUES // samples[0].numel()))
+    training = data.limited(training, min(len(training), most), "size")
+    return dissimilarity(samples[:most], training.samples()) <= MOST_DISSIMILARITY + _CHANCE / len(samples)
 
 
 def _apply(rule: CopyRule, samples: Tensor, device: torch.device) -> Copies:

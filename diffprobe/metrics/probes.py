@@ -1,4 +1,4 @@
-"""Classifiers on frozen features. Each sees the training split only, and reports on held-out parts of it."""
+"""Classifiers on frozen features. Each sees the training split only. Copies, marked by `groups`, share a fold."""
 
 import copy
 import math
@@ -21,21 +21,21 @@ CROSS_VALIDATED_UP_TO = 5000
 
 @dataclass(frozen=True)
 class Classifier:
-    """`logits` maps (M, D) to (M, classes). `held_logits` are for the training rows `held`, unseen."""
+    """`logits` maps (M, D) to (M, classes). `c` is the inverse strength of its penalty, if it has one."""
 
     logits: Callable[[Tensor], Tensor]
-    held: Tensor
-    held_logits: Tensor
     c: float | None = None
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return self.logits(features)
 
 
 @dataclass(frozen=True)
 class _Choice:
-    """A penalty, each fold's weights `theta` under it, and their logits for the rows that the fold held out."""
+    """A penalty, and each fold's weights `theta` under it."""
 
     penalty: float
     theta: Tensor
-    held_logits: Tensor
 
 
 def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor]:
@@ -54,14 +54,16 @@ def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor]:
     return rotated, basis
 
 
-def linear_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: float | None = None) -> Classifier:
+def linear_probe(
+    x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: float | None = None, groups: Tensor | None = None
+) -> Classifier:
     """Logistic regression on standardised x (N, D). `c` is scikit-learn's C; by default it is searched.
 
     The search weakens the penalty until the held-out log-loss stops falling, then refits on all rows.
     """
     standardise = Standardiser(x)
     rotated, basis = _decorrelate(x, standardise)
-    masks = held_out(labels, seed, FOLDS if len(x) <= CROSS_VALIDATED_UP_TO else 1)
+    masks = held_out(labels, seed, FOLDS if len(x) <= CROSS_VALIDATED_UP_TO else 1, groups)
     choice = _choose_penalty(rotated, labels, classes, masks, [c] if c else C_GRID)
 
     equal_weights = x.new_full((1, len(x)), 1 / len(x))
@@ -73,14 +75,14 @@ def linear_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: floa
     def logits(features: Tensor) -> Tensor:
         return F.linear(standardise(features), weight, bias)
 
-    return Classifier(logits, masks.nonzero()[:, 1], choice.held_logits, 1 / (len(x) * choice.penalty))
+    return Classifier(logits, 1 / (len(x) * choice.penalty))
 
 
 def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid: list[float]) -> _Choice:
     """`masks` (folds, N) marks what each fold holds out. With nothing held out, C is 1 unless it was given."""
     count, width = x.shape
     fallback_c = grid[0] if len(grid) == 1 else 1
-    best = _Choice(1 / (count * fallback_c), x.new_zeros(max(len(masks), 1), classes, width), x.new_zeros(0, classes))
+    best = _Choice(1 / (count * fallback_c), x.new_zeros(max(len(masks), 1), classes, width))
     if not len(masks):
         return best
     folds, held = masks.nonzero().T
@@ -89,12 +91,11 @@ def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid
     for c in grid:
         penalty = 1 / (count * c)
         search.solve(penalty, tolerance=1e-4)
-        held_logits = search.logits[folds, :, held]
-        loss = float(F.cross_entropy(held_logits, labels[held]))
+        loss = float(F.cross_entropy(search.logits[folds, :, held], labels[held]))
         gain = lowest_loss - loss
         if gain > 0:
             lowest_loss = loss
-            best = _Choice(penalty, search.theta, held_logits)
+            best = _Choice(penalty, search.theta)
         # A strong penalty gains little at first, so a small gain ends the search only once the penalty is weak.
         least_gain = 2e-4 if penalty < 2e-3 else -2e-3
         if gain < least_gain:
@@ -103,31 +104,30 @@ def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid
 
 
 def knn_probe(x: Tensor, labels: Tensor, classes: int, neighbours: int = 20) -> Classifier:
-    """A vote among the nearest by cosine on standardised features, held out by leaving each row out."""
+    """A vote among the nearest by cosine on standardised features."""
     standardise = Standardiser(x)
     bank = F.normalize(standardise(x))
     neighbours = max(1, min(neighbours, len(x) // classes, len(x) - 1))
 
-    def votes(queries: Tensor, own_rows: Tensor | None = None) -> Tensor:
+    def votes(queries: Tensor) -> Tensor:
         parts = []
         for rows in torch.arange(len(queries), device=x.device).split(512):
             similarity = inner_products(F.normalize(standardise(queries[rows])), bank)
-            if own_rows is not None:
-                similarity.scatter_(1, own_rows[rows, None], -math.inf)
             nearness, nearest = similarity.topk(neighbours)
             ballots = 1 + nearness / (4 * neighbours)  # nearness only breaks ties
             parts.append(x.new_zeros(len(rows), classes).scatter_add_(1, labels[nearest], ballots))
         return torch.cat(parts)
 
-    held = torch.randperm(len(x), generator=stream("knn"))[:10000].to(x.device)
-    return Classifier(votes, held, votes(x[held], held))
+    return Classifier(votes)
 
 
-def mlp_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, width: int = 256) -> Classifier:
+def mlp_probe(
+    x: Tensor, labels: Tensor, classes: int, seed: int = 0, width: int = 256, groups: Tensor | None = None
+) -> Classifier:
     """A two-layer ReLU network on x (N, D), stopped on a held-out fifth. x may lie on another device."""
     standardise = Standardiser(x)
     device = labels.device
-    is_held = held_out(labels, seed, 1).any(0).cpu()
+    is_held = held_out(labels, seed, 1, groups).any(0).cpu()
     held = is_held.nonzero()[:, 0]
     kept = (~is_held).nonzero()[:, 0]
     with keyed(seed, "posterior probe"):
@@ -158,7 +158,7 @@ def mlp_probe(x: Tensor, labels: Tensor, classes: int, seed: int = 0, width: int
         return int((held_logits().argmax(1) == labels[held]).sum()) if len(held) else epoch
 
     _train_until_no_gain(network, train_epoch, held_out_hits, patience=max(3, min(20, 20000 // len(kept))))
-    return Classifier(logits, held.to(device), held_logits())
+    return Classifier(logits)
 
 
 def _train_until_no_gain(

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from diffprobe.errors import InputError
 from diffprobe.metrics.uncertainty import Z95
 from diffprobe.results.shapes import Curve
-from diffprobe.results.summary import best_row, curve_of
+from diffprobe.results.summary import curve_of, replicates_of, reported_row
 
 REPRODUCED = "reproduced"
 NOT_REPRODUCED = "not reproduced"
@@ -39,9 +40,10 @@ def _verdict(holds: bool, fails: bool) -> str:
 
 def chosen(rows: pd.DataFrame) -> pd.DataFrame:
     """The row that validation prefers, with no level, so that it can be compared with another's."""
-    best = best_row(rows)
-    row = rows.iloc[:1] if best is None else rows.loc[[best.name]]
-    return row.assign(sigma=0.0)
+    best = rows.iloc[0] if len(rows) == 1 else reported_row(rows)
+    if best is None:
+        raise InputError(f"no score chooses among the levels of {rows['model'].iloc[0]}; give more test samples")
+    return pd.DataFrame([best]).assign(sigma=0.0)
 
 
 def has_shape(rows: pd.DataFrame, shape: str = "unimodal") -> Finding:
@@ -70,7 +72,7 @@ def _peak_text(curve: Curve, rows: pd.DataFrame) -> str:
 def _differences(a: pd.DataFrame, b: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """a - b at the levels that both have: values (L,) and replicates (L, R)."""
     both = a.merge(b, on="sigma", suffixes=("_a", "_b"))
-    replicates = np.stack(list(both["replicates_a"])) - np.stack(list(both["replicates_b"]))
+    replicates = replicates_of(both, "replicates_a") - replicates_of(both, "replicates_b")
     return (both["value_a"] - both["value_b"]).to_numpy(), replicates
 
 
@@ -109,6 +111,8 @@ def lies_within(rows: pd.DataFrame, low: float, high: float) -> Finding:
     row = rows.iloc[0]
     holds = low <= row["ci_low"] and row["ci_high"] <= high
     fails = row["ci_high"] < low or row["ci_low"] > high
+    if pd.notna(row["note"]):  # the value does not mean what the claim takes it to
+        return Finding(INCONCLUSIVE, row["note"])
     return Finding(_verdict(holds, fails), f"{row['value']:.3f} [{row['ci_low']:.3f}, {row['ci_high']:.3f}]")
 
 

@@ -7,15 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from diffprobe.errors import InputError
-from diffprobe.files import write_text
 from diffprobe.paper.catalog import FigureModule
 from diffprobe.paper.jobs import Source, runs_of, sweeps_of
 from diffprobe.paper.runner import Runner
 from diffprobe.paper.scale import Scale
+from diffprobe.results.csv_files import write_csv
 from diffprobe.results.manifest import read_manifest, write_manifest
 from diffprobe.results.seeds import over_seeds
 from diffprobe.results.store import Results
 from diffprobe.results.style import plain, save, set_caption
+from diffprobe.results.summary import can_compare
 from diffprobe.results.table import REFERENCE_PREFIXES, Row, row_key
 from diffprobe.runtime.ranks import Ranks
 
@@ -71,6 +72,10 @@ def draw(figure: FigureModule, folder: Path) -> pd.DataFrame:
     table = Results.read(folder).table()
     if not len(table):
         raise InputError(f"there are no results in {folder}; run the figure without --plot_only")
+    if not can_compare(table):
+        raise InputError(
+            f"{folder} lacks its bootstrap.npz, or its results.csv was edited; run the figure without --plot_only"
+        )
     seeds = table["seed"].nunique()
     table = over_seeds(table)
     picture = figure.draw(table, folder)
@@ -78,7 +83,7 @@ def draw(figure: FigureModule, folder: Path) -> pd.DataFrame:
     set_caption(picture, f"{scale}, {f'{seeds} seeds' if seeds > 1 else 'one seed'}. {picture.get_supxlabel()}")
     save(picture, folder / figure.name)
     outcome = verdicts(figure, table)
-    write_text(folder / "verdicts.csv", outcome.to_csv(index=False))
+    write_csv(folder / "verdicts.csv", outcome)
     return outcome
 
 

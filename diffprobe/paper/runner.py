@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -23,8 +22,11 @@ from diffprobe.errors import RunError
 from diffprobe.files import digest, write_json, write_text
 from diffprobe.loading import load
 from diffprobe.loading.runs import load_dae_runs
+from diffprobe.metrics.catalog import METRICS
+from diffprobe.paper.children import Children
 from diffprobe.paper.jobs import Run, Source
 from diffprobe.results.store import Results
+from diffprobe.results.summary import can_compare
 from diffprobe.results.table import is_reference, latest
 from diffprobe.theory import Mixture
 
@@ -89,21 +91,20 @@ class Runner:
         environment = dict(os.environ)
         if at_once > 1:
             environment["OMP_NUM_THREADS"] = str(max(1, cores // at_once))
-        pool = ThreadPoolExecutor(at_once)
-        try:
-            for future in [pool.submit(self._train, run, environment) for run in pending]:
+        with ThreadPoolExecutor(at_once) as pool, Children(environment) as children:
+            for future in [pool.submit(self._train, run, children) for run in pending]:
                 future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
 
-    def _train(self, run: Run, environment: dict[str, str]) -> None:
+    def _train(self, run: Run, children: Children) -> None:
+        if children.are_stopped:
+            return
         start = time.monotonic()
         folder = self.folder(run)
         config = self.out / "configs" / f"{self._run_name(run)}.yaml"
         write_text(config, yaml.safe_dump(merged(run.config, {"trainer.default_root_dir": str(folder)})))
         print(f"training {run.name}", flush=True)
         command = [sys.executable, "-m", "diffprobe", "fit", "--config", str(config), *self.fit_arguments]
-        status = subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=False).returncode
+        status = children.run(command)
         if status:
             raise RunError(f"the run {folder} ended with status {status}; the same command resumes it")
         self._mark_finished(run, start)
@@ -118,7 +119,7 @@ class Runner:
 
     def rows(self, source: Source) -> pd.DataFrame:
         """A source's rows under the figure's names. Its runs must have finished; its sweep is done if need be."""
-        if source.options is not None and (source.involves_user_code or not self.is_finished(source)):
+        if source.options is not None and (source.involves_user_code or not self._has_current_rows(source)):
             self._sweep(source, source.options)
         table = latest(Results.read(self.folder(source)).table()).copy()
         if source.model_name is not None:
@@ -126,6 +127,14 @@ class Runner:
         if source.dataset_name is not None:
             table["dataset"] = source.dataset_name
         return table
+
+    def _has_current_rows(self, source: Source) -> bool:
+        """A finished sweep is run again for rows that have lost their replicates, or whose metric has been revised."""
+        if not self.is_finished(source):
+            return False
+        table = Results.read(self.folder(source)).table()
+        revisions = table["metric"].map({name: kind.revision for name, kind in METRICS.items()})
+        return len(table) > 0 and can_compare(table) and (table["revision"] == revisions).all()
 
     def _sweep(self, source: Source, options: dict[str, Any]) -> None:
         print(f"sweeping {source.name}", flush=True)

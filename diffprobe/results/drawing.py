@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from diffprobe.results.style import ORANGE, RED, SIGMA, colour, finish, plain
-from diffprobe.results.summary import best_row, marked_row
+from diffprobe.results.summary import best_row, choosing_samples, marked_row
 from diffprobe.results.table import is_share, lower_is_better
 
 _LEGEND_NAMES = {
@@ -51,8 +51,8 @@ def curve(
     low = rows["ci_low"].clip(lower=0 if rows["value"].min() >= 0 else None)
     high = rows["ci_high"].clip(upper=1 if is_share(rows) else None)
     ax.fill_between(along, low, high, color=shade, alpha=0.14, linewidth=0)
-    if mark and len(rows) > 1 and not is_exact(rows):
-        best = marked_row(rows)
+    best = marked_row(rows) if mark and len(rows) > 1 and not is_exact(rows) else None
+    if best is not None:
         ax.plot(best[x], best["value"], "*", color=shade, markersize=12, markeredgecolor="white", markeredgewidth=0.6)
 
 
@@ -94,9 +94,17 @@ def heat_map(ax: Axes, rows: pd.DataFrame) -> None:
 def tested_on(table: pd.DataFrame) -> str:
     """The end of a caption."""
     counts = sorted(table.loc[table["split"] == "test", "n"].dropna().unique())
-    caption = "Bands are 95% intervals. A star marks the level chosen on training data"
+    sentences = ["Bands are 95% intervals."]
     if counts:
-        caption = f"{' or '.join(f'{int(count):,}' for count in counts)} test samples. {caption}"
-    if (table["validation"].isna() & table["n"].notna() & table["sigma"].notna()).any():
-        caption += ", or else the best value"
-    return f"{caption}."
+        sentences.insert(0, f"{' or '.join(f'{int(count):,}' for count in counts)} test samples.")
+    on_curves = table[table["n"].notna() & table["sigma"].notna()]
+    choosing = on_curves.dropna(subset="validation").drop_duplicates("chosen_on")
+    marks = []
+    if len(choosing):
+        sources = [choosing_samples(row).replace("other", "a part of the") for _, row in choosing.iterrows()]
+        marks.append(f"the level chosen on {' or '.join(sources)}")
+    if (on_curves["validation"].isna() & on_curves["chosen_on"].isna()).any():
+        marks.append("the best value")
+    if marks:
+        sentences.append(f"A star marks {', or else '.join(marks)}.")
+    return " ".join(sentences)

@@ -14,7 +14,7 @@ from diffprobe.files import write_json
 from diffprobe.runtime.devices import device_name
 from diffprobe.runtime.ranks import Ranks
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

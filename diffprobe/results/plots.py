@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from diffprobe.results.drawing import axis_label, curve, heat_map, is_exact, tested_on
 from diffprobe.results.style import PALETTE, SIGMA, colour, finish, panels, plain, ramp
-from diffprobe.results.summary import best_layer, best_row
+from diffprobe.results.summary import choosing_samples, leading_curves, reported_row
 from diffprobe.results.table import identity_columns, is_reference, rows_like, series, variant_note, variant_suffix
 
 _PANELS_A_ROW = 3
@@ -30,7 +30,7 @@ def sweep_figures(table: pd.DataFrame) -> dict[str, Figure]:
 
 
 def curves(table: pd.DataFrame) -> Figure:
-    """A panel for each metric, with each series at its best layer."""
+    """A panel for each metric, with each series at its chosen layer, or else at every layer."""
     metrics = list(table.loc[table["sigma"].notna(), "metric"].unique())
     caption = f"{', '.join(table['dataset'].unique())}: {tested_on(table)}"
     figure, axes = _panels_in_rows(len(metrics), caption, (4.6, 3.6))
@@ -63,8 +63,8 @@ def _move_long_legends(figure: Figure) -> None:
 def _metric_panel(ax: Axes, table: pd.DataFrame, shades: dict[tuple[str, str], str]) -> None:
     """`shades` remembers the colour of each model and variant from one panel to the next."""
     has_both_inputs = table["input"].nunique() > 1
-    for rows in series(table):
-        line = best_layer(rows)
+    lines = [(rows, line) for rows in series(table) for line in leading_curves(rows)]
+    for rows, line in lines:
         first = line.iloc[0]
         variant = variant_note(rows, table)
         words = [first["model"]]
@@ -74,7 +74,10 @@ def _metric_panel(ax: Axes, table: pd.DataFrame, shades: dict[tuple[str, str], s
             words.append(first["layer"])
         if variant:
             words.append(variant)
-        shade = shades.setdefault((first["model"], variant), _free_colour(first["model"], list(shades.values())))
+        layer = "" if line["validation"].notna().any() or len(line) == len(rows) else first["layer"]
+        shade = shades.setdefault(
+            (first["model"], variant + layer), _free_colour(first["model"], list(shades.values()))
+        )
         is_dashed = is_exact(line) or (has_both_inputs and first["input"] == "noisy")
         curve(ax, line, ", ".join(words), shade, "--" if is_dashed else "-")
     finish(ax, axis_label(table))
@@ -96,10 +99,10 @@ def layer_map(rows: pd.DataFrame, variant: str = "") -> Figure:
     if not is_exact(rows):
         facts.append(f"{first['n']:,} samples")
     caption = f"{', '.join(facts)}."
-    best = best_row(rows)
+    best = reported_row(rows)
     if best is not None:
         interval = f"[{best['ci_low']:.3f}, {best['ci_high']:.3f}]"
-        caption += f" Framed, chosen on training data: {best['value']:.3f} {interval}."
+        caption += f" Framed: {best['value']:.3f} {interval}, chosen on {choosing_samples(best)}."
     size = (3.2 + 0.55 * rows["sigma"].nunique(), 1.4 + 0.21 * rows["layer"].nunique())
     figure, (ax,) = panels(1, 1, caption, size)
     heat_map(ax, rows)
@@ -110,7 +113,7 @@ def history(table: pd.DataFrame) -> Figure:
     """A panel for each series over the training steps, at its last best layer, with a line for each level."""
     table = table[table["step"].notna()]
     # A run may be resumed on hardware with another precision.
-    same_series = identity_columns(table, without=("step", "sigma", "layer", "precision"))
+    same_series = [*identity_columns(table, without=("step", "sigma", "layer", "precision")), "revision"]
     groups = [rows for _, rows in table.groupby(same_series, dropna=False, sort=False)]
     figure, axes = _panels_in_rows(len(groups), "Test values during training.", (4.6, 3.4))
     for ax, rows in zip(axes, groups, strict=True):
@@ -119,12 +122,12 @@ def history(table: pd.DataFrame) -> Figure:
 
 
 def _history_panel(ax: Axes, rows: pd.DataFrame, table: pd.DataFrame) -> None:
-    last = best_layer(rows[rows["step"] == rows["step"].max()]).iloc[0]
+    last = leading_curves(rows[rows["step"] == rows["step"].max()])[0].iloc[0]
     lines = list(rows_like(rows, last, ["layer"]).groupby("sigma", dropna=False))
     for (sigma, line), shade in zip(lines, ramp(len(lines)), strict=True):
         curve(ax, line, f"{sigma:.3g}", shade, x="step", mark=False)
     ax.set(xlabel="Training step", ylabel=plain(axis_label(rows)))
-    notes = [variant_note(rows, table)]
+    notes = [last["layer"] if rows["layer"].nunique() > 1 else "", variant_note(rows, table)]
     if rows_like(table, last, ["metric"])["input"].nunique() > 1:
         notes.insert(0, f"{last['input']} input")
     ax.set_title(plain(", ".join(filter(None, notes))), fontsize=10, loc="left")

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from diffprobe.results.csv_files import read_csv
 from diffprobe.results.manifest import read_manifest
 from diffprobe.results.plots import history, sweep_figures
 from diffprobe.results.store import Results, result_folders
@@ -26,7 +27,7 @@ th, td { text-align: left; padding: .25rem .7rem; border-bottom: 1px solid #e4e4
 """
 _PICTURES = {"samples.png": "Samples", "nearest_training_images.png": "Samples above their nearest training images"}
 _ALWAYS_SHOWN = ["model", "dataset", "subset_size", "metric", "input", "layer", "sigma"]
-_FINDINGS_SHOWN = ["value", "ci_low", "ci_high", "shape"]
+_FINDINGS_SHOWN = ["value", "ci_low", "ci_high", "n", "validation", "chosen_on", "shape", "note"]
 
 
 def report(roots: Sequence[Path]) -> str:
@@ -43,8 +44,8 @@ def report(roots: Sequence[Path]) -> str:
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
         f"<title>diffprobe report</title><style>{_STYLE}</style>\n<h1>diffprobe report</h1>\n"
-        "<p>Values are on the test split, with 95% intervals. Levels and layers are chosen on held-out training "
-        f"data.</p>\n<nav>{' &middot; '.join(links)}</nav>\n{''.join(sections)}\n</html>\n"
+        "<p>Values are on the test split, with 95% intervals. The samples that chose a level or layer "
+        f"have no part in its value.</p>\n<nav>{' &middot; '.join(links)}</nav>\n{''.join(sections)}\n</html>\n"
     )
 
 
@@ -65,7 +66,7 @@ def _figure_parts(folder: Path, name: str, table: pd.DataFrame) -> list[str]:
     # The name comes from a file, so it is matched against the folder's pictures and never joined to a path.
     parts = [_image(path.read_bytes(), "The figure") for path in folder.glob("*.png") if path.stem == name]
     if (folder / "verdicts.csv").exists():
-        verdicts = pd.read_csv(folder / "verdicts.csv", dtype=str)
+        verdicts = read_csv(folder / "verdicts.csv")
         if len(verdicts):
             parts.append(_table(verdicts))
     return [*parts, _folded("Best levels", _summary(table))]

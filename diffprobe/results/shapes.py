@@ -1,9 +1,10 @@
 """The shape of a curve over noise levels, judged from paired replicates."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
+
+from diffprobe.metrics.uncertainty import student_quantile
 
 SHAPES = ("unimodal", "rising", "falling", "flat", "inconclusive")
 
@@ -30,7 +31,8 @@ class _Comparisons:
         self.gap = values[:, None] - values[None]
         self.standard_error = (replicates[:, None] - replicates[None]).std(2, ddof=1)
         rounding = 1e-6 * np.abs(values).max()
-        margin = NormalDist().inv_cdf(1 - 0.05 / ordered_pairs) * self.standard_error + rounding
+        # The standard errors are estimates themselves, from the replicates.
+        margin = student_quantile(1 - 0.05 / ordered_pairs, replicates.shape[1] - 1) * self.standard_error + rounding
         self.largest_possible_gap = self.gap + margin
         self.beats = self.gap > margin
 

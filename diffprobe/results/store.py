@@ -1,17 +1,32 @@
 """A folder's rows: results.csv, with their replicates in bootstrap.npz."""
 
+import json
+import logging
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from diffprobe.errors import InputError, reading
-from diffprobe.files import atomic, write_text
-from diffprobe.metrics.uncertainty import REPLICATES
-from diffprobe.results import format_1
+from diffprobe.errors import InputError, cause_of, listed, reading
+from diffprobe.files import atomic
+from diffprobe.results import format_1, format_2
+from diffprobe.results.csv_files import read_csv, write_csv
 from diffprobe.results.manifest import read_manifest
-from diffprobe.results.table import COLUMNS, Row, as_table, row_key, without_replicates
+from diffprobe.results.rounding import RowFinder
+from diffprobe.results.table import (
+    COLUMNS,
+    IF_CHOSEN,
+    REPLICATE_COLUMNS,
+    Row,
+    as_table,
+    has_replicates,
+    row_key,
+    without_replicates,
+)
+
+_NEEDED_COLUMNS = ("model", "dataset", "step", "sigma", "layer", "input", "metric", "value", "validation")
 
 
 class Results:
@@ -28,22 +43,41 @@ class Results:
         if not path.exists():
             return cls()
         manifest = read_manifest(folder)
+        backup = _Backup.read(folder / "bootstrap.npz")
         with reading(path):
-            stored = _read_csv(path)
-            replicates = _read_replicates(folder / "bootstrap.npz")
+            stored = _read_table(path)
             rows = stored.to_dict("records")
             # The table's own header tells its format, since a kill may come between the folder's files.
             if format_1.has_its_header(stored):
-                replicates |= format_1.migrate(rows, manifest, replicates)
-        unknown = np.full(REPLICATES, np.nan, np.float32)
-        return cls(row | {"replicates": replicates.get(row_key(row), unknown)} for row in rows)
+                backup.replicates |= format_1.migrate(rows, manifest, backup.replicates)
+            if format_2.has_its_header(stored):
+                format_2.migrate(rows)
+            return cls(backup.completed(rows))
 
-    def has(self, identity: Row) -> bool:
-        return row_key(identity) in self._rows
+    def is_current(self, identity: Row) -> bool:
+        """Whether it has that row, whole and from the present revision of its metric."""
+        row = self._rows.get(row_key(identity))
+        return row is not None and has_replicates(row) and row["revision"] == identity["revision"]
+
+    def recognise(self, identities: Iterable[Row]) -> None:
+        """Rows that were rounded and have no backup get these exact identities back, so that none is doubled."""
+        incomplete = {key: row for key, row in self._rows.items() if not has_replicates(row)}
+        finder = RowFinder(identities if incomplete else [])
+        for key, row in incomplete.items():
+            for identity in finder.originals(row, with_value=False):
+                self._rows.pop(key, None)
+                self._rows.setdefault(row_key(identity), row | identity | {"revision": row["revision"]})
 
     def add(self, rows: Iterable[Row]) -> None:
         for row in rows:
             self._rows[row_key(row)] = row
+
+    def sigmas(self) -> list[float]:
+        return sorted({row["sigma"] for row in self._rows.values() if not pd.isna(row.get("sigma"))})
+
+    def rename_dataset(self, old: str, new: str) -> None:
+        rows = [row | {"dataset": new} if row["dataset"] == old else row for row in self._rows.values()]
+        self._rows = {row_key(row): row for row in rows}
 
     def arrange(self, identities: Iterable[Row]) -> None:
         """Puts some rows in this order, within the places that they hold. The others stay where they are."""
@@ -67,24 +101,92 @@ class Results:
         return table.sort_values(["step", "sigma"], kind="stable", ignore_index=True)
 
     def save(self, folder: Path) -> None:
-        """The replicates go first, so that every row of the table has them whenever a kill comes."""
-        with atomic(folder / "bootstrap.npz") as file:
-            replicates = np.array([row["replicates"] for row in self._rows.values()], np.float32)
-            np.savez(file, keys=np.array(list(self._rows), str), replicates=replicates)
-        write_text(folder / "results.csv", without_replicates(self.table()).to_csv(index=False))
+        """The backup goes first, so that every row of the table has its replicates whenever a kill comes."""
+        _keep_table_of_earlier_format(folder / "results.csv")
+        _Backup.write(folder / "bootstrap.npz", {key: row for key, row in self._rows.items() if has_replicates(row)})
+        write_csv(folder / "results.csv", without_replicates(self.table()))
 
 
-def _read_csv(path: Path) -> pd.DataFrame:
-    """Only an empty cell is missing: a model may be called NA. Columns that a metric added are read as text."""
-    types = {name: COLUMNS.get(name, "str") for name in pd.read_csv(path, nrows=0).columns}
-    return pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""], float_precision="round_trip")
+@dataclass
+class _Backup:
+    """What bootstrap.npz holds: replicates by their row's key and, from format 3 on, the exact `rows`."""
+
+    replicates: dict[str, np.ndarray] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, path: Path) -> "_Backup":
+        """Empty if the file is missing or damaged. The table's own numbers do not depend on it."""
+        if not path.exists():
+            return cls()
+        try:
+            with np.load(path) as file:
+                replicates = dict(zip(file["keys"].tolist(), file["replicates"], strict=True))
+                if "rows" not in file:
+                    return cls(replicates)
+                rows = json.loads(file["rows"].tobytes())
+                chosen = iter(file["chosen_replicates"])
+            for row, own in zip(rows, replicates.values(), strict=True):
+                row["replicates"] = own
+                if not pd.isna(row.get(IF_CHOSEN["value"])):
+                    row[IF_CHOSEN["replicates"]] = next(chosen)
+        except Exception as error:  # zipfile, numpy and json each have errors of their own
+            logging.getLogger("diffprobe").warning("diffprobe: cannot read %s: %s", path, cause_of(error))
+            return cls()
+        return cls(replicates, rows)
+
+    @staticmethod
+    def write(path: Path, rows: dict[str, Row]) -> None:
+        cells = [
+            {name: _plain(cell) for name, cell in row.items() if name not in REPLICATE_COLUMNS} for row in rows.values()
+        ]
+        chosen = [row[IF_CHOSEN["replicates"]] for row in rows.values() if not pd.isna(row.get(IF_CHOSEN["value"]))]
+        with atomic(path) as file:
+            np.savez_compressed(
+                file,
+                keys=np.array(list(rows), str),
+                replicates=np.array([row["replicates"] for row in rows.values()], np.float32),
+                chosen_replicates=np.array(chosen, np.float32),
+                rows=np.frombuffer(json.dumps(cells).encode(), np.uint8),
+            )
+
+    def completed(self, rows: list[Row]) -> list[Row]:
+        """The table's rows with their replicates, and with the digits that a spreadsheet has dropped."""
+        if not self.rows:
+            return [row | {"replicates": self.replicates.get(row_key(row))} for row in rows]
+        finder = RowFinder(self.rows)
+        return [found for row in rows for found in finder.originals(row, with_value=True) or [row]]
 
 
-def _read_replicates(path: Path) -> dict[str, np.ndarray]:
+def _keep_table_of_earlier_format(path: Path) -> None:
+    """Its revised metrics are about to be measured again, and somebody may have published the numbers."""
     if not path.exists():
-        return {}
-    with np.load(path) as file:
-        return dict(zip(file["keys"].tolist(), file["replicates"], strict=True))
+        return
+    with reading(path):
+        is_earlier = format_2.has_its_header(pd.read_csv(path, nrows=0))
+    if is_earlier:
+        with atomic(path.with_name("results.before-0.3.csv")) as file:
+            file.write(path.read_bytes())
+
+
+def _plain(cell: object) -> object:
+    if pd.isna(cell):
+        return None
+    return cell.item() if isinstance(cell, np.generic) else cell
+
+
+def _read_table(path: Path) -> pd.DataFrame:
+    """Columns that a metric added stay text."""
+    table = read_csv(path).dropna(how="all")
+    missing = [name for name in _NEEDED_COLUMNS if name not in table.columns]
+    if missing:
+        raise InputError(
+            f"{path} lacks the columns {listed(missing)}; it must be diffprobe's table, separated by commas"
+        )
+    for name in table.columns:
+        if COLUMNS.get(name, "str") != "str":
+            table[name] = table[name].map(float).astype(COLUMNS[name])
+    return table.loc[:, ~table.columns.str.startswith("Unnamed: ")]  # pandas saves its index unless told not to
 
 
 def result_folders(root: Path) -> list[Path]:

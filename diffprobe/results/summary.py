@@ -1,12 +1,22 @@
-"""What a results table says: each curve's shape, and the best cell by held-out training data."""
+"""What a results table says: each curve's shape, and the cell that the validation score chooses."""
 
 import numpy as np
 import pandas as pd
 
+from diffprobe.errors import InputError
+from diffprobe.metrics.base import NOTHING_CHOOSES
 from diffprobe.results.shapes import Curve, describe_curve
-from diffprobe.results.table import REPLICATE_COLUMNS, is_share, lower_is_better, series
+from diffprobe.results.table import IF_CHOSEN, REPLICATE_COLUMNS, has_replicates, is_share, lower_is_better, series
 
+UNKNOWN_SHAPE = "unknown without bootstrap.npz"
 _FLAT_WITHIN = 0.02
+_CHOOSING_SAMPLES = {
+    "validation": "validation samples",
+    "unused training": "unused training samples",
+    "test part": "other test samples",
+    "training": "training samples",
+}
+_CELL = ["sigma", "timestep", "value", "ci_low", "ci_high", "probe_c"]
 
 
 def _sign(rows: pd.DataFrame) -> int:
@@ -14,29 +24,57 @@ def _sign(rows: pd.DataFrame) -> int:
 
 
 def best_row(rows: pd.DataFrame) -> pd.Series | None:
-    """The cell of a series that validation prefers. The test split has no say, so without validation: None."""
+    """The cell of a series that validation prefers. Nothing else has a say, so without validation: None."""
     if rows["validation"].isna().all():
         return None
     return rows.iloc[int(np.nanargmax(_sign(rows) * rows["validation"].to_numpy()))]
 
 
-def marked_row(rows: pd.DataFrame) -> pd.Series:
-    """The cell of a curve that validation prefers, or else its peak, which only describes it."""
+def reported_row(rows: pd.DataFrame) -> pd.Series | None:
+    """The best cell of a series, with the value of the test samples that had no say in choosing it."""
     best = best_row(rows)
-    return rows.iloc[int(np.argmax(_sign(rows) * rows["value"].to_numpy()))] if best is None else best
+    if best is None or len(rows) == 1 or pd.isna(best[IF_CHOSEN["value"]]):
+        return best
+    return pd.Series(best.to_dict() | {name: best[column] for name, column in IF_CHOSEN.items()}, name=best.name)
 
 
-def best_layer(rows: pd.DataFrame) -> pd.DataFrame:
-    """The curve through the best cell of a series; without validation, that of the first layer."""
+def choosing_samples(row: pd.Series) -> str:
+    """In words, which samples a row's validation comes from."""
+    return _CHOOSING_SAMPLES.get(row["chosen_on"], "samples of the metric's own choice")
+
+
+def marked_row(rows: pd.DataFrame) -> pd.Series | None:
+    """The cell of a curve that validation prefers. Of a metric that never chooses, the peak, which only describes."""
     best = best_row(rows)
-    layer = rows["layer"].iloc[0] if best is None else best["layer"]
-    return rows if pd.isna(layer) else rows[rows["layer"] == layer]
+    if best is not None or (len(rows) > 1 and rows["chosen_on"].iloc[0] == NOTHING_CHOOSES):
+        return best
+    return rows.iloc[int(np.argmax(_sign(rows) * rows["value"].to_numpy()))]
+
+
+def leading_curves(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """The curve through the best cell of a series or, where nothing chooses, that of every layer."""
+    curves = [curve for _, curve in rows.groupby("layer", dropna=False, sort=False)]
+    best = best_row(rows)
+    return curves if best is None else [curve for curve in curves if best.name in curve.index]
+
+
+def can_compare(rows: pd.DataFrame) -> bool:
+    return all(map(has_replicates, rows[["replicates"]].to_dict("records")))
+
+
+def replicates_of(rows: pd.DataFrame, column: str = "replicates") -> np.ndarray:
+    """(rows, R)."""
+    if not all(isinstance(cell, np.ndarray) for cell in rows[column]):
+        raise InputError(
+            "bootstrap.npz is missing, or results.csv was edited, so nothing can be compared; measure again"
+        )
+    return np.stack(list(rows[column]))
 
 
 def curve_of(rows: pd.DataFrame, held_out: bool = False) -> Curve:
     """The shape of one layer's curve; of its negative where lower is better. Flat is within 2 points, or 2%."""
     values = rows["validation" if held_out else "value"].to_numpy()
-    replicates = np.stack(list(rows["validation_replicates" if held_out else "replicates"]))
+    replicates = replicates_of(rows, "validation_replicates" if held_out else "replicates")
     scale = 1 if is_share(rows) else np.abs(values).max()
     return describe_curve(_sign(rows) * values, _sign(rows) * replicates, _FLAT_WITHIN * scale)
 
@@ -48,12 +86,21 @@ def peak_columns(rows: pd.DataFrame, curve: Curve) -> dict[str, float]:
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each series: its chosen cell (else its peak), its shape, and the range that holds its peak."""
+    """A row for each leading curve: its chosen cell (else its peak), its shape, and the range that holds its peak."""
     lines = []
-    for rows in map(best_layer, series(table)):
-        line = marked_row(rows).drop(REPLICATE_COLUMNS).to_dict()
-        if len(rows) > 1:
-            curve = curve_of(rows)
-            line |= {"shape": curve.shape, **peak_columns(rows, curve)}
-        lines.append(line)
-    return pd.DataFrame(lines)
+    for rows in series(table):
+        chosen = reported_row(rows)
+        for curve in leading_curves(rows):
+            row = marked_row(curve) if chosen is None else chosen
+            line = curve.iloc[0].to_dict() | dict.fromkeys(_CELL, np.nan) if row is None else row.to_dict()
+            lines.append(line | _shape_columns(curve))
+    return pd.DataFrame(lines).drop(columns=[*REPLICATE_COLUMNS, *IF_CHOSEN.values()], errors="ignore")
+
+
+def _shape_columns(rows: pd.DataFrame) -> dict[str, object]:
+    if len(rows) < 2:
+        return {}
+    if not can_compare(rows):
+        return {"shape": UNKNOWN_SHAPE}
+    curve = curve_of(rows)
+    return {"shape": curve.shape, **peak_columns(rows, curve)}

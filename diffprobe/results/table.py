@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from diffprobe.files import digest, file_name
-from diffprobe.metrics import Metric, Score
+from diffprobe.metrics import Estimate, Metric, Score
 
 Row = dict[str, Any]
 
@@ -43,12 +43,23 @@ COLUMNS = {
     "better": "str",
     "unit": "str",
     "split": "str",
+    "chosen_on": "str",
+    "validation_n": "Int64",
+    "chosen_value": "float64",
+    "chosen_ci_low": "float64",
+    "chosen_ci_high": "float64",
+    "chosen_n": "Int64",
+    "revision": "Int64",
+    "note": "str",
 }
+# What a chosen cell reports in place of these columns, where a part of the test split chose it.
+IF_CHOSEN = {name: f"chosen_{name}" for name in ("value", "ci_low", "ci_high", "n", "replicates")}
 # In memory, a row also has its bootstrap replicates and, if it was just computed, those of its validation.
-REPLICATE_COLUMNS = ["replicates", "validation_replicates"]
+REPLICATE_COLUMNS = ["replicates", "chosen_replicates", "validation_replicates"]
 FINDINGS = [
     *("timestep", "value", "ci_low", "ci_high", "validation", "n", "probe_c"),
-    *("label", "better", "unit", "split"),
+    *("label", "better", "unit", "split", "revision", "note"),
+    *("chosen_on", "validation_n", "chosen_value", "chosen_ci_low", "chosen_ci_high", "chosen_n"),
     *REPLICATE_COLUMNS,
 ]
 REFERENCE_PREFIXES = ("baseline/", "theory/")
@@ -66,6 +77,7 @@ def metric_columns(metric: Metric) -> Row:
         "better": "lower" if metric.lower_is_better else "higher",
         "unit": "share" if metric.is_share else None,
         "split": metric.split,
+        "revision": metric.revision,
     }
     for name, value in metric.options().items():
         columns[f"{metric.name}_{name}" if name in _TAKEN_NAMES else name] = value
@@ -73,19 +85,30 @@ def metric_columns(metric: Metric) -> Row:
 
 
 def score_columns(score: Score) -> Row:
-    estimate = score.estimate
-    columns = {
+    columns = _estimate_columns(score.estimate)
+    columns |= {"probe_c": score.probe_c, "chosen_on": score.chosen_on, "note": score.note}
+    if score.validation is not None:
+        columns["validation"] = score.validation.value
+        columns["validation_n"] = score.validation.count
+        columns["validation_replicates"] = score.validation.replicates
+    if score.if_chosen is not None:
+        columns |= {IF_CHOSEN[name]: cell for name, cell in _estimate_columns(score.if_chosen).items()}
+    return columns
+
+
+def _estimate_columns(estimate: Estimate) -> Row:
+    return {
         "value": estimate.value,
         "ci_low": estimate.low,
         "ci_high": estimate.high,
         "n": estimate.count,
-        "probe_c": score.probe_c,
         "replicates": estimate.replicates.astype(np.float32),
     }
-    if score.validation is not None:
-        columns["validation"] = score.validation.value
-        columns["validation_replicates"] = score.validation.replicates
-    return columns
+
+
+def has_replicates(row: Row) -> bool:
+    """They are lost with bootstrap.npz, and for a row that was edited by hand."""
+    return isinstance(row.get("replicates"), np.ndarray)
 
 
 def grid_cell(sigmas: Iterable[float | None]) -> str:
@@ -182,7 +205,9 @@ def rows_like(table: pd.DataFrame, row: pd.Series, columns: Sequence[str]) -> pd
 
 def series(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """The groups of rows that differ only in their level and layer, each by sigma."""
-    for _, rows in table.groupby(identity_columns(table, without=("sigma", "layer")), dropna=False, sort=False):
+    for _, rows in table.groupby(
+        [*identity_columns(table, without=("sigma", "layer")), "revision"], dropna=False, sort=False
+    ):
         yield rows.sort_values("sigma", kind="stable")
 
 
@@ -204,7 +229,7 @@ def variant_note(rows: pd.DataFrame, table: pd.DataFrame) -> str:
     of_model = of_metric[is_own]
     compared = of_metric[is_own | ~is_reference(of_metric)]
     notes = []
-    for name in identity_columns(table, without=_AXES):
+    for name in [*identity_columns(table, without=_AXES), "revision"]:
         peers = compared if name in _SAMPLES else of_model
         if peers[name].nunique(dropna=False) > 1 and not pd.isna(own[name]):
             notes.append(f"{name}={cell_text(own[name])}")
@@ -216,7 +241,7 @@ def variant_suffix(rows: pd.DataFrame, table: pd.DataFrame) -> str:
     own = rows.iloc[0]
     first = rows_like(table, own, ["model", "metric", "input"]).iloc[0]
     suffix = ""
-    for name in identity_columns(table, without=_AXES):
+    for name in [*identity_columns(table, without=_AXES), "revision"]:
         text = cell_text(own.get(name))
         if text != cell_text(first[name]):
             suffix += f"_{name}={text or 'none'}"

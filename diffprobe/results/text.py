@@ -2,17 +2,27 @@
 
 import pandas as pd
 
-from diffprobe.results.summary import best_layer, best_row, curve_of, marked_row, peak_columns
+from diffprobe.results.summary import (
+    UNKNOWN_SHAPE,
+    best_row,
+    can_compare,
+    choosing_samples,
+    curve_of,
+    leading_curves,
+    peak_columns,
+    reported_row,
+)
 from diffprobe.results.table import lower_is_better, series, variant_note
 
 
 def as_text(table: pd.DataFrame) -> str:
-    """A grid of levels for each model, at its best layers, then a line for each series."""
+    """A grid of levels for each model, at its chosen layers, then a few lines for each series."""
     blocks = []
     for model, rows in table.dropna(subset="sigma").groupby("model", sort=False):
-        blocks.append(f"{model}\n{_grid(rows)}\n")
-    blocks.append("Best level (*), chosen on held-out training data; test value with its 95% interval:")
-    blocks += [_sentence(best_layer(rows), table) for rows in series(table)]
+        if grid := _grid(rows):
+            blocks.append(f"{model}\n{grid}\n")
+    blocks.append("Values with their 95% intervals; * marks a chosen level:")
+    blocks += ["\n    ".join(_sentences(rows, table)) for rows in series(table)]
     return "\n".join(blocks)
 
 
@@ -23,13 +33,16 @@ def _title(curve: pd.DataFrame, table: pd.DataFrame) -> str:
 
 
 def _grid(table: pd.DataFrame) -> str:
-    """A line for each level, and a column for each series of one model."""
+    """A line for each level, and a column for each series of one model that has one leading curve."""
     columns = {}
     timesteps = table.groupby("sigma")["timestep"].first().dropna()
     if len(timesteps):
         columns["t"] = timesteps.map("{:.4g}".format)
-    for curve in map(best_layer, series(table)):
-        best = best_row(curve)
+    curves = [leading[0] for leading in map(leading_curves, series(table)) if len(leading) == 1]
+    if not curves:
+        return ""
+    for curve in curves:
+        best = best_row(curve) if len(curve) > 1 else None
         cells = {}
         for row in curve.itertuples():
             is_best = best is not None and row.sigma == best["sigma"]
@@ -39,18 +52,46 @@ def _grid(table: pd.DataFrame) -> str:
     return grid.to_string(index=False, formatters={"sigma": "{:.4g}".format})
 
 
-def _sentence(curve: pd.DataFrame, table: pd.DataFrame) -> str:
-    row = marked_row(curve)
-    text = f"  {row['model']}, {_title(curve, table)}: {row['value']:.4g} [{row['ci_low']:.4g}, {row['ci_high']:.4g}]"
+def _sentences(rows: pd.DataFrame, table: pd.DataFrame) -> list[str]:
+    start = f"  {rows['model'].iloc[0]}, {_title(rows, table)}:"
+    row = rows.iloc[0] if len(rows) == 1 else reported_row(rows)
+    if row is None:
+        lines = [f"{start} from {rows['value'].min():.4g} to {rows['value'].max():.4g}; no score chooses among these"]
+    else:
+        lines = [f"{start} {row['value']:.4g} [{row['ci_low']:.4g}, {row['ci_high']:.4g}]{_place(row)}"]
+        if len(rows) > 1:
+            lines.append(_choice(row))
+        if pd.notna(row["note"]):
+            lines.append(row["note"])
+    curve, *others = leading_curves(rows)
+    if len(curve) > 1 and not others:
+        lines.append(_shape(curve))
+    return lines
+
+
+def _place(row: pd.Series) -> str:
+    text = ""
     if pd.notna(row["sigma"]):
         text += f" at sigma {row['sigma']:.4g}"
     if pd.notna(row["timestep"]):
         text += f" (t={row['timestep']:.4g})"
     if pd.notna(row["layer"]):
         text += f", {row['layer']}"
-    if len(curve) > 1:
-        found = curve_of(curve)
-        peak = peak_columns(curve, found)
-        best = "minimum" if lower_is_better(curve) else "peak"
-        text += f"\n    {found.shape}; {best} between sigma {peak['peak_from']:.4g} and {peak['peak_to']:.4g}"
     return text
+
+
+def _choice(row: pd.Series) -> str:
+    count = "" if pd.isna(row["validation_n"]) else f"{row['validation_n']:,} "
+    choice = f"chosen by {row['validation']:.4g} on {count}{choosing_samples(row)}"
+    return f"from {row['n']:,} test samples; {choice}" if row["split"] == "test" and pd.notna(row["n"]) else choice
+
+
+def _shape(curve: pd.DataFrame) -> str:
+    if not can_compare(curve):
+        return f"its shape is {UNKNOWN_SHAPE}"
+    found = curve_of(curve)
+    peak = peak_columns(curve, found)
+    best = "minimum" if lower_is_better(curve) else "peak"
+    if found.first == found.last:
+        return f"{found.shape}; {best} at sigma {peak['peak_sigma']:.4g}"
+    return f"{found.shape}; {best} between sigma {peak['peak_from']:.4g} and {peak['peak_to']:.4g}"

@@ -1,8 +1,6 @@
 """Work on many rows, in batches that the ranks share."""
 
-import math
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diffprobe.files import cache_home
+from diffprobe.cache_files import scratch_array
 from diffprobe.runtime.ranks import Ranks
 
-_LARGEST_IN_MEMORY = 2**26
 _BATCHES_PER_EXCHANGE = 4
 
 Advance = Callable[[int], object]
@@ -40,7 +37,9 @@ class Batcher:
             results = self.ranks.distribute([partial(_on_cpu, compute, rows) for rows in group])
             for rows, arrays in zip(group, results, strict=True):
                 if not joined:
-                    joined = [_allocate((count, *array.shape[1:])) for array in arrays]
+                    joined = [
+                        torch.from_numpy(scratch_array((count, *array.shape[1:]), np.float32)) for array in arrays
+                    ]
                 for whole, array in zip(joined, arrays, strict=True):
                     whole[rows] = array
                 advance(rows.stop - rows.start)
@@ -53,12 +52,3 @@ class Batcher:
 
 def _on_cpu(compute: Callable[[slice], list[Tensor]], rows: slice) -> list[Tensor]:
     return [array.cpu() for array in compute(rows)]
-
-
-def _allocate(shape: Sequence[int]) -> Tensor:
-    """Room for a float32 array; on disk if it is large."""
-    if math.prod(shape) < _LARGEST_IN_MEMORY:
-        return torch.empty(*shape)
-    cache_home().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=cache_home()) as file:
-        return torch.from_numpy(np.memmap(file, np.float32, "w+", shape=tuple(shape)))

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from diffprobe import __version__
-from diffprobe.files import atomic, cache_home, digest
+from diffprobe.cache_files import cache_home, store_array, stored_array
+from diffprobe.files import digest
 
 _ABANDONED_AFTER_SECONDS = 3600
 
@@ -43,19 +43,17 @@ class FeatureCache:
 
     def get(self, key: CacheKey) -> Tensor | None:
         path = self._path(key)
-        try:
+        with suppress(OSError):
             os.utime(path)  # marks it as used
-            return torch.from_numpy(np.load(path, mmap_mode="c"))
-        except (OSError, ValueError, EOFError):  # it is absent or damaged, and will be computed again
-            return None
+        array = stored_array(path)
+        return None if array is None else torch.from_numpy(array)
 
     def put(self, key: CacheKey, value: Tensor) -> None:
         if value.nbytes < self.limit:
-            with atomic(self._path(key)) as file:
-                np.save(file, value.numpy())
+            store_array(self._path(key), value.numpy())
 
     def trim(self) -> None:
-        with suppress(FileNotFoundError):  # another process may be trimming too
+        with suppress(OSError):  # another process may be trimming too, or the folder is read-only
             statuses = {path: path.stat() for path in self.folder.iterdir()}
             kept_bytes = 0
             for path in sorted(statuses, key=lambda path: statuses[path].st_mtime, reverse=True):

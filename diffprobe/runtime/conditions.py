@@ -17,9 +17,11 @@ class Conditions:
 
     Attributes:
         name: The `condition` column of the rows.
+        only_class: The class that all samples get, if there is one.
     """
 
     name: str | None = None
+    only_class: int | None = None
 
     def of_samples(self, split: Split, rows: slice) -> Tensor | None:
         """The condition for some rows of a split: (B, ...), or (1, ...) if they share it."""
@@ -40,6 +42,7 @@ class FixedCondition(Conditions):
         self.condition = condition.detach()
         self._fingerprint = tensor_fingerprint({"condition": condition})
         is_class = condition.ndim == 1 and not condition.is_floating_point()
+        self.only_class = int(condition) if is_class else None
         self.name = f"class {int(condition)}" if is_class else f"tensor {self._fingerprint[:12]}"
 
     def of_samples(self, split: Split, rows: slice) -> Tensor:

@@ -1,7 +1,7 @@
 """Forward passes over a split: batched, shared among the ranks, and cached."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property, partial
 
@@ -11,14 +11,16 @@ from diffprobe.datasets import Split
 from diffprobe.datasets.views import augmented
 from diffprobe.encoders import Encoder, Tap
 from diffprobe.errors import RunError
+from diffprobe.files import digest
 from diffprobe.randomness import sample_noise
 from diffprobe.runtime.batching import Advance, Batcher, no_progress
 from diffprobe.runtime.cache import CacheKey, FeatureCache
 from diffprobe.runtime.conditions import Conditions
 from diffprobe.runtime.devices import default_batch_size, uses_bf16
-from diffprobe.runtime.fingerprints import model_fingerprint, tap_fingerprints
+from diffprobe.runtime.fingerprints import code_fingerprint, model_fingerprint, tap_fingerprints, tensor_fingerprint
 from diffprobe.runtime.inference import InferenceModel
 from diffprobe.runtime.ranks import Ranks
+from diffprobe.runtime.stock import is_stock
 
 
 class Posterior(Enum):
@@ -27,6 +29,7 @@ class Posterior(Enum):
     POSTERIOR = "posterior"
 
 
+_TRIAL_SAMPLES = 2
 POSTERIOR = Posterior.POSTERIOR
 Outlet = Tap | Posterior
 
@@ -90,6 +93,14 @@ class Extractor:
     def fingerprint(self) -> str:
         return model_fingerprint(self.encoder)
 
+    @cached_property
+    def _cached_model(self) -> str:
+        return digest(self.fingerprint, code_fingerprint(self.encoder))
+
+    @cached_property
+    def _is_stock(self) -> bool:
+        return is_stock(self.encoder)
+
     @property
     def precision(self) -> str:
         return "bf16" if self.bf16 else "32"
@@ -113,7 +124,8 @@ class Extractor:
     def extract(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, Tensor]:
         """float32 (N, ...) on the CPU for each tap, and for the posterior if it is among `outlets`. Collective."""
         self.admit(outlets)
-        arrays = self._read_cache(forward_pass, outlets)
+        keys = self._cache_keys(forward_pass, outlets)
+        arrays = self._read_cache(keys)
         missing = [outlet for outlet in outlets if outlet not in arrays]
         split = forward_pass.split
         if not missing:
@@ -124,7 +136,7 @@ class Extractor:
         computed = self.batcher.map(len(split), partial(self._run_batch, forward_pass, missing), self.advance)
         self.forward_passes += len(split)
         fresh = dict(zip(missing, computed, strict=True))
-        self._write_cache(forward_pass, fresh)
+        self._write_cache(keys, fresh)
         return arrays | fresh
 
     def encode_once(self, split: Split) -> None:
@@ -169,34 +181,48 @@ class Extractor:
             x = x + forward_pass.sigma * noise.to(x.device)
         return x
 
-    def _cache_key(self, forward_pass: ForwardPass, outlet: Outlet) -> CacheKey:
+    def _cache_keys(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, CacheKey]:
+        if self.cache is None:
+            return {}
         is_random = forward_pass.noisy or forward_pass.view is not None
-        return CacheKey(
-            model=self.fingerprint,
-            samples=forward_pass.split.fingerprint,
-            output=self._outlet_fingerprints[outlet],
-            sigma=forward_pass.sigma,
-            input=forward_pass.input,
-            seed=self.seed if is_random else None,
-            condition=self.conditions.fingerprint(forward_pass.split),
-            bf16=self.bf16,
-            device_type=self.ranks.device.type,
-        )
+        keys = {}
+        for outlet, trial in zip(outlets, self._trial(forward_pass, outlets), strict=True):
+            keys[outlet] = CacheKey(
+                model=self._cached_model,
+                samples=forward_pass.split.fingerprint,
+                output=digest(self._outlet_fingerprints[outlet], trial),
+                sigma=forward_pass.sigma,
+                input=forward_pass.input,
+                seed=self.seed if is_random else None,
+                condition=self.conditions.fingerprint(forward_pass.split),
+                bf16=self.bf16,
+                device_type=self.ranks.device.type,
+            )
+        return keys
 
-    def _read_cache(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, Tensor]:
+    def _trial(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> list[str | None]:
+        """User code can depend on anything, so what it gives for this very pass's first samples joins the key."""
+        if self._is_stock:
+            return [None] * len(outlets)
+        first = replace(forward_pass, split=forward_pass.split.take(slice(_TRIAL_SAMPLES)))
+        self.encode_once(first.split)
+        arrays = self._run_batch(first, outlets, slice(None))
+        return [tensor_fingerprint({"trial": array}) for array in arrays]
+
+    def _read_cache(self, keys: dict[Outlet, CacheKey]) -> dict[Outlet, Tensor]:
         """The arrays that every rank finds. Nodes may each have a cache of their own."""
         if self.cache is None:
             return {}
-        stored = [self.cache.get(self._cache_key(forward_pass, outlet)) for outlet in outlets]
-        found_by_rank = self.ranks.gather([array is not None for array in stored])
+        stored = {outlet: self.cache.get(key) for outlet, key in keys.items()}
+        found_by_rank = self.ranks.gather([array is not None for array in stored.values()])
         arrays = {}
-        for index, array in enumerate(stored):
+        for index, (outlet, array) in enumerate(stored.items()):
             if array is not None and all(found[index] for found in found_by_rank):
-                arrays[outlets[index]] = array
+                arrays[outlet] = array
         return arrays
 
-    def _write_cache(self, forward_pass: ForwardPass, arrays: dict[Outlet, Tensor]) -> None:
+    def _write_cache(self, keys: dict[Outlet, CacheKey], arrays: dict[Outlet, Tensor]) -> None:
         if self.cache is not None and self.ranks.is_writer:
             for outlet, array in arrays.items():
-                self.cache.put(self._cache_key(forward_pass, outlet), array)
+                self.cache.put(keys[outlet], array)
             self.cache.trim()

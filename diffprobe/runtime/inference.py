@@ -10,6 +10,7 @@ from diffprobe.denoisers import NetworkDenoiser
 from diffprobe.encoders import Encoder, Output, Tap
 from diffprobe.networks.blocks import ExactConv
 from diffprobe.runtime.devices import has_weights
+from diffprobe.runtime.stock import is_stock
 from diffprobe.workarounds.group_norm import GroupNorm
 from diffprobe.workarounds.torch_internals import without_tf32
 from diffprobe.workarounds.winograd import Winograd, gains_from_winograd
@@ -25,7 +26,7 @@ class InferenceModel:
         if has_weights(encoder):
             self._encoder.float()
         # User code may rely on its tensors' strides and dtype, so only a known network is rearranged.
-        if isinstance(self._encoder, NetworkDenoiser) and encoder.recipe is not None:
+        if isinstance(self._encoder, NetworkDenoiser) and is_stock(encoder):
             _arrange_weights(self._encoder.network, bf16)
             if device.type == "cpu":
                 _choose_cpu_kernels(self._encoder.network, bf16)

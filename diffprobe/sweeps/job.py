@@ -1,6 +1,6 @@
 """One model's part of a sweep: which numbers it has, and their rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -12,6 +12,7 @@ from diffprobe.metrics import Cell, CurveMetric, Metric, MetricContext
 from diffprobe.metrics.catalog import is_shipped
 from diffprobe.progress import progress_bar
 from diffprobe.results.table import Row, grid_cell, metric_columns, score_columns
+from diffprobe.runtime.fingerprints import behaviour
 from diffprobe.sweeps.executor import execute
 from diffprobe.sweeps.plan import Grid, Measurement, cell_metric_of, make_plan, measurements
 
@@ -92,10 +93,26 @@ class SweepJob:
                 yield progress
         extractor.release()
 
+    def behaviour(self, other_sigmas: Iterable[float]) -> dict[str, str]:
+        """Fingerprints of what the model computes, at the job's levels and at those others that it accepts."""
+        sigmas = list(self.grid.sigmas)
+        if isinstance(self.model, Denoiser):
+            sigmas += [sigma for sigma in other_sigmas if self.model.levels.accepts(sigma)]
+        split = self.context.samples.train.take(slice(2))
+        asked = self.context.extractor.conditions
+        conditions: dict[str, Tensor | None] = {"": None}
+        if asked.name is not None:
+            conditions[f" for {asked.name}"] = asked.of_samples(split, slice(None))
+        parts = behaviour(self.model, split.samples(), dict.fromkeys(sigmas), conditions)
+        owner = " ".join(filter(None, [self.provenance.name, self.extra_columns.get("weights")]))
+        return {f"{owner}, {part}": fingerprint for part, fingerprint in parts.items()}
+
     def _planned_row(self, measurement: Measurement) -> PlannedRow:
         metric = measurement.metric
         cell = measurement.cell
         columns = self._model_columns() | metric_columns(metric)
+        if metric.needs_training_data:
+            columns["dataset"] = self.context.samples.data.of_denoiser.name
         if cell is not None:
             columns |= self._cell_columns(cell)
         if isinstance(metric, CurveMetric):

@@ -26,7 +26,7 @@ class SweepOptions:
         readouts: Any of mean, max, cls and none, or module.function for one of your own.
         inputs: `clean`, `noisy` or both.
         metrics: Any of probe_accuracy, knn_accuracy, ensemble_accuracy, posterior_accuracy, csnr, swd, cka,
-            icr and generalization_score, or module.Class for one of your own.
+            icr, seen_gap and generalization_score, or module.Class for one of your own.
         baselines: Any of pixels, untrained and, on MoLRG, theory, or other models.
         condition: For a conditional model: one class for all samples, or `labels` for each sample's own. By
             default the null one.
@@ -40,7 +40,7 @@ class SweepOptions:
         reference_sigma: The level that swd and cka compare with. By default the valid level nearest 0.06.
         ensemble_width: How many neighbouring levels an ensemble averages.
         icr_size: Training images for ICR.
-        icr_views: Views of each of them.
+        icr_views: Views of each of them. More are drawn if the images are few for a layer's width.
         samples: Generated samples for the generalization score.
         descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
         export: Also save each level's and layer's features, with labels and file names.

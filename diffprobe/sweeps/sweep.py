@@ -1,11 +1,12 @@
 """A model and its baselines on one data set, under one protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from diffprobe.datasets import DataSplits
+from diffprobe.datasets import DataSplits, Split
 from diffprobe.datasets.probe_samples import ProbeSamples
+from diffprobe.datasets.training_data import seen_by
 from diffprobe.denoisers import Denoiser
 from diffprobe.encoders import Encoder
 from diffprobe.errors import InputError
@@ -48,7 +49,9 @@ class Sweep:
         )
         metrics = options.metric_objects()
         grid = self._grid(model, with_taps=options.export or needs_taps(metrics))
-        self.main = SweepJob(self._context(model, options.condition), grid, metrics, model.provenance)
+        self.main = SweepJob(
+            self._context(model, options.condition, seen_by(model, data)), grid, metrics, model.provenance
+        )
         self.jobs = [self.main]
         self._closed_forms: list[Row] = []
         for given in options.baselines:
@@ -63,20 +66,22 @@ class Sweep:
             raise InputError(f"{model.provenance.name} is no denoiser, so it takes no noise levels and no noisy input")
         return Grid([None], options.inputs, taps)
 
-    def _context(self, model: Encoder, condition: ConditionLike) -> MetricContext:
+    def _context(self, model: Encoder, condition: ConditionLike, seen: Split | None) -> MetricContext:
         options = self.options
         conditions = conditions_for(model, condition, self.samples.data)
         extractor = Extractor(
             model, self.ranks, self.seed, options.precision, options.batch_size, conditions, self.cache
         )
-        return MetricContext(self.samples, extractor)
+        return MetricContext(self.samples, extractor, seen)
 
     def _add_baseline(self, baseline: Baseline) -> None:
         encoder = baseline.encoder
         metrics = baseline_metrics(encoder, self.main.metrics)
         grid = baseline_grid(encoder, self.main.grid, with_taps=needs_taps(metrics))
         is_conditional = isinstance(encoder, Denoiser) and encoder.condition_spec is not None
-        context = self._context(encoder, self.options.condition if is_conditional else None)
+        # A baseline that has seen nothing chooses on the same samples as the model.
+        seen = self.main.context.seen if baseline.weights is None else None
+        context = self._context(encoder, self.options.condition if is_conditional else None, seen)
         job = SweepJob(context, grid, metrics, baseline.provenance, {"weights": baseline.weights})
         self.jobs.append(job)
         if baseline.mixture is not None:
@@ -97,6 +102,17 @@ class Sweep:
     @property
     def forward_passes(self) -> int:
         return sum(job.context.extractor.forward_passes for job in self.jobs)
+
+    def fingerprints(self, other_sigmas: Sequence[float]) -> dict[str, str]:
+        """What else a folder's rows depend on, by name. Unlike the protocol, it grows with the rows."""
+        found: dict[str, str] = {}
+        for job in self.jobs:
+            found |= job.behaviour(other_sigmas)
+        data = self.samples.data
+        found["the validation split"] = data.validation.identity if data.validation else "none"
+        if any(metric.needs_training_data for metric in self.main.metrics):
+            found["the model's training data"] = data.seen.fingerprint
+        return found
 
     @cached_property
     def protocol(self) -> dict[str, Any]:

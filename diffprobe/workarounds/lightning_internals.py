@@ -22,6 +22,12 @@ def check_early_stopping(stopper: Any, trainer: Any) -> None:
     stopper._run_early_stopping_check(trainer)
 
 
+def averaged_module(averager: Any) -> Any:
+    """A WeightAveraging callback's copy of the module, once it has averaged anything. Otherwise None."""
+    average = averager._average_model
+    return average.module if getattr(average, "n_averaged", 0) > 0 else None
+
+
 def align_progress(checkpoint: dict[str, Any], steps_per_epoch: int | None, accumulation: int) -> None:
     """Rewrites a checkpoint's loop counters from its step alone.
 

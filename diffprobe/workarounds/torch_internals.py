@@ -14,6 +14,18 @@ def without_tf32(device: torch.device) -> AbstractContextManager[object]:
     return cudnn.flags(cudnn.enabled, cudnn.benchmark, deterministic=cudnn.deterministic, allow_tf32=False)
 
 
+def forward_hooks(layer: nn.Module) -> list[object]:
+    """Those that a call of the layer would run. They change what it computes, and torch has no public list of them."""
+    everywhere = torch.nn.modules.module
+    registries = [
+        layer._forward_pre_hooks,
+        layer._forward_hooks,
+        everywhere._global_forward_pre_hooks,
+        everywhere._global_forward_hooks,
+    ]
+    return [hook for registry in registries for hook in registry.values()]
+
+
 def reset_own_parameters(layer: nn.Module) -> bool:
     """Draws fresh weights for one layer, and says whether it could.
 

@@ -13,7 +13,6 @@ from diffprobe.paper.runs import subset_curves
 from diffprobe.paper.shared_claims import by_model, probe_rows, smallest_and_largest_subset
 from diffprobe.results.drawing import curve
 from diffprobe.results.style import PALETTE, finish, panels
-from diffprobe.results.summary import best_row
 from diffprobe.results.table import select
 
 
@@ -29,7 +28,7 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
         1, 2, f"{table['dataset'].iloc[0]}, {counts}. Bands are 95% intervals.", (4.4, 3.2)
     )
     for (model, rows), shade in zip(table.groupby("model", sort=False), cycle(PALETTE)):
-        best = pd.DataFrame([best_row(subset) for _, subset in probe_rows(rows).groupby("subset_size")])
+        best = pd.concat([chosen(subset) for _, subset in probe_rows(rows).groupby("subset_size")])
         curve(scores, select(rows, metric="generalization_score"), model, shade, x="subset_size", mark=False)
         curve(peaks, best, model, shade, x="subset_size", mark=False)
     finish(scores, "Generalization score", "(a) Memorization to generalization")

@@ -12,11 +12,11 @@ from torch.nn import functional as F
 from diffprobe.configs import merged
 from diffprobe.datasets import open_data
 from diffprobe.denoisers import OptimalPosterior
-from diffprobe.files import write_text
 from diffprobe.paper import Claim, Run, Scale, Source
 from diffprobe.paper.catalog import OpenModel
 from diffprobe.paper.runs import PAPER_MIXTURE, molrg_run
 from diffprobe.paper.shared_claims import csnr_peaks
+from diffprobe.results.csv_files import write_csv
 from diffprobe.results.drawing import legend_name
 from diffprobe.results.style import PALETTE, RED, panels
 from diffprobe.results.table import select
@@ -48,7 +48,7 @@ def illustrate(open_model: OpenModel, sources: list[Source], folder: Path) -> No
             x, y = view @ denoiser(test.samples(), sigma).T
             name = denoiser.provenance.name
             clouds.append(pd.DataFrame({"model": name, "sigma": sigma, "label": test.targets, "x": x, "y": y}))
-    write_text(folder / "points.csv", pd.concat(clouds).to_csv(index=False, float_format="%.3g"))
+    write_csv(folder / "points.csv", pd.concat(clouds), float_format="%.3g")
 
 
 def draw(table: pd.DataFrame, folder: Path) -> Figure:

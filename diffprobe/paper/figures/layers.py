@@ -9,7 +9,7 @@ from diffprobe.paper import Scale, Source
 from diffprobe.paper.runs import ddpm
 from diffprobe.results.drawing import axis_label, curve, heat_map, tested_on
 from diffprobe.results.style import BLUE, GREEN, PURPLE, SKY, finish, panels
-from diffprobe.results.summary import best_layer, marked_row
+from diffprobe.results.summary import leading_curves
 from diffprobe.results.table import select
 
 
@@ -32,11 +32,9 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
     lower_left.remove()
     left = figure.add_subplot(upper_left.get_gridspec()[:, 0])  # type: ignore[index]
     heat_map(left, probes)
-    left.set_title(
-        f"(a) {model}, {table['dataset'].iloc[0]}; framed: chosen on training data", fontsize=10, loc="right"
-    )
+    left.set_title(f"(a) {model}, {table['dataset'].iloc[0]}; framed: the chosen cell", fontsize=10, loc="right")
 
-    best = best_layer(probes)
+    best = leading_curves(probes)[0]
     curve(curves, best, best["layer"].iloc[0], PURPLE)
     curve(curves, select(probes, layer=bottleneck), bottleneck, BLUE)
     curve(curves, select(table, model=model, metric="knn_accuracy"), f"{bottleneck}, k-NN", SKY)
@@ -44,7 +42,7 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
     curve(curves, select(table, model="baseline/untrained"), f"{bottleneck}, untrained")
     curve(label_free, icr, bottleneck, BLUE)
     for ax in (curves, label_free):
-        ax.axvline(marked_row(icr)["sigma"], color=GREEN, linewidth=1, label="ICR's choice")
+        ax.axvline(icr.loc[icr["value"].idxmin(), "sigma"], color=GREEN, linewidth=1, label="ICR's choice")
     finish(curves, "Accuracy", "(b) Curves and baselines", legend=False)
     curves.legend(fontsize=8, frameon=False, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2))
     finish(label_free, axis_label(icr), "(c) Choosing the level with no labels")

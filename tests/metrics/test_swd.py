@@ -1,7 +1,6 @@
 import ot
 import pytest
 import torch
-
 from diffprobe.metrics.distances import linear_cka, sliced_wasserstein, unit_directions
 
 

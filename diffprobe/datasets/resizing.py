@@ -1,14 +1,12 @@
-"""Steps that several readers take."""
+"""Images brought to a size and a number of channels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diffprobe.datasets.splits import DataSplits, Split
-from diffprobe.datasets.subsets import held_out
+from diffprobe.datasets.splits import DataSplits
 from diffprobe.errors import InputError
 
 MAX_SIDE = 2048
@@ -44,20 +42,8 @@ def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
     return result
 
 
-def paired(name: str, train: Split, test: Split | None, classes: Sequence[str]) -> DataSplits:
-    """Without a test split, a fifth of each class becomes one. Unlabelled data are all kept for training."""
-    if test is None:
-        train, test = _hold_out_test(train, is_labelled=bool(classes))
-    if train.shape != test.shape:
-        raise InputError(f"{name} has training samples of shape {train.shape} but test samples of {test.shape}")
-    unlearnable = set(test.targets.tolist()) - set(train.targets.tolist())
-    if unlearnable:
-        raise InputError(f"the class {classes[min(unlearnable)]!r} of {name} has test samples but no training samples")
-    return DataSplits(name, train, test, train, classes)
-
-
-def _hold_out_test(samples: Split, is_labelled: bool) -> tuple[Split, Split]:
-    is_test = torch.zeros(len(samples), dtype=torch.bool)
-    if is_labelled:
-        is_test = held_out(samples.targets, seed=0, folds=1).any(0)
-    return samples.take(~is_test), replace(samples.take(is_test), role="test")
+def in_colour_for(shape: Sequence[int], data: DataSplits) -> DataSplits:
+    """Grey images with three equal channels, if `shape` has three. No pixel is copied."""
+    if len(shape) != 3 or len(data.train.shape) != 3 or (data.train.shape[0], shape[0]) != (1, 3):
+        return data
+    return data.with_storage(lambda images: images.expand(-1, 3, -1, -1))

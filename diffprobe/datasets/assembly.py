@@ -1,0 +1,125 @@
+"""From what a reader found to splits that share no sample."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from diffprobe.datasets.copies import find_originals
+from diffprobe.datasets.splits import DataSplits, Split
+from diffprobe.datasets.subsets import held_out
+from diffprobe.errors import InputError
+
+_MOST_COPIES_TO_LEAVE_OUT = 0.1
+_MOST_COPIES_IN_A_GIVEN_SPLIT = 0.5
+
+
+def assembled(
+    name: str, found: Mapping[str, Split], classes: Sequence[str], left_out: Sequence[str] = ()
+) -> DataSplits:
+    """`found` has a `train` split, and perhaps `validation` and `test`. A label of -1 is no label.
+
+    Without a test split, the validation split is the test split, or else a fifth of each class. Unlabelled samples
+    of the training split are kept for the denoiser.
+    """
+    notes = list(left_out)
+    splits = dict(found)
+    for role, split in splits.items():
+        if split.shape != found["train"].shape:
+            raise InputError(
+                f"{name} has training samples of shape {found['train'].shape} but {role} samples of {split.shape}"
+            )
+    if classes:
+        splits = _labelled(name, splits, notes)
+    if "test" not in splits and "validation" in splits:
+        splits["test"] = replace(splits.pop("validation"), role="test")
+    is_automatic = "test" not in splits and bool(classes)
+    splits = _with_originals(splits)
+    if is_automatic:
+        splits["train"], splits["test"] = hold_out_test(splits["train"])
+    train = splits["train"]
+    test, validation = _without_copies(name, splits, notes)
+    _require_training_samples(name, train, test, classes)
+    return DataSplits(
+        name,
+        train,
+        test,
+        seen=_with_unlabelled(train),
+        classes=classes,
+        validation=validation,
+        has_automatic_test=is_automatic,
+        left_out=notes,
+    )
+
+
+def _labelled(name: str, splits: dict[str, Split], notes: list[str]) -> dict[str, Split]:
+    kept = {}
+    for role, split in splits.items():
+        has_label = split.targets >= 0
+        if has_label.any():
+            kept[role] = split.take(has_label)
+        elif role == "train":
+            raise InputError(f"{name} has labels, but none for its training samples")
+        if not has_label.all():
+            notes.append(f"{int((~has_label).sum()):,} {role} samples with no label, from the probes")
+    return kept
+
+
+def _with_unlabelled(train: Split) -> Split:
+    rows = torch.cat([train.index, (train.labels < 0).nonzero()[:, 0]]).unique()
+    return train if len(rows) == len(train) else replace(train, index=rows)
+
+
+def _with_originals(splits: dict[str, Split]) -> dict[str, Split]:
+    """Each sample gets a number that it shares with its copies, in whichever split they are."""
+    numbers = find_originals(*splits.values()).split([len(split) for split in splits.values()])
+    marked = {}
+    for (role, split), own in zip(splits.items(), numbers, strict=True):
+        originals = -1 - torch.arange(len(split.storage))
+        originals[split.index] = own
+        marked[role] = replace(split, originals=originals)
+    return marked
+
+
+def hold_out_test(samples: Split) -> tuple[Split, Split]:
+    """The training split, and a fifth of each class as the test split.
+
+    If few test samples copy a training sample, the caller leaves those out. If many do, the copies are kept together.
+    """
+    is_test = held_out(samples.targets, seed=0, folds=1).any(0)
+    groups = samples.groups
+    if torch.isin(groups[is_test], groups[~is_test]).sum() > _MOST_COPIES_TO_LEAVE_OUT * is_test.sum():
+        is_test = held_out(samples.targets, seed=0, folds=1, groups=groups).any(0)
+    return samples.take(~is_test), replace(samples.take(is_test), role="test")
+
+
+def _without_copies(name: str, splits: dict[str, Split], notes: list[str]) -> tuple[Split, Split | None]:
+    """The test and validation splits. A repeat within one would make its intervals too narrow, so it goes too."""
+    train = splits["train"]
+    test = splits.get("test", replace(train.take(slice(0)), role="test"))
+    copied = int(torch.isin(test.groups, train.groups).sum())
+    if copied > _MOST_COPIES_IN_A_GIVEN_SPLIT * len(test):
+        raise InputError(
+            f"{copied:,} of the {len(test):,} test samples of {name} are copies of its training samples; "
+            "give other test samples, or none, and a fifth of each class is held out"
+        )
+    test = _new_samples(test, train.groups, notes)
+    if "validation" not in splits:
+        return test, None
+    validation = _new_samples(splits["validation"], torch.cat([train.groups, test.groups]), notes)
+    return test, validation if len(validation) else None
+
+
+def _new_samples(split: Split, taken: Tensor, notes: list[str]) -> Split:
+    is_new = split.is_first_copy() & ~torch.isin(split.groups, taken)
+    if is_new.all():
+        return split
+    notes.append(f"{int((~is_new).sum()):,} {split.role} samples that are copies of other samples")
+    return split.take(is_new)
+
+
+def _require_training_samples(name: str, train: Split, test: Split, classes: Sequence[str]) -> None:
+    unlearnable = set(test.targets.tolist()) - set(train.targets.tolist())
+    if classes and unlearnable:
+        raise InputError(f"the class {classes[min(unlearnable)]!r} of {name} has test samples but no training samples")

@@ -1,0 +1,124 @@
+"""From whatever a user gives as data to splits that fit a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from diffprobe.datasets.arrays import read_arrays
+from diffprobe.datasets.images import Decoding
+from diffprobe.datasets.resizing import Resolution, in_colour_for, sides
+from diffprobe.datasets.specs import DataSpec
+from diffprobe.datasets.splits import DataSplits, HasSplits
+from diffprobe.datasets.torch_datasets import as_arrays, is_dataset
+from diffprobe.datasets.training_data import is_trained_on, training_spec
+from diffprobe.encoders import Encoder
+from diffprobe.errors import InputError
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """What the user says about the data, besides which they are."""
+
+    root: str | None
+    resolution: Resolution
+    arguments: dict[str, Any]
+
+    def open(self, spec: DataSpec) -> DataSplits:
+        spec = replace(spec, arguments=spec.arguments | self.arguments, resolution=self.resolution or spec.resolution)
+        return spec.under(self.root).open()
+
+
+def open_data(
+    data: Any,
+    model: Encoder,
+    root: str | None = None,
+    resolution: Resolution = None,
+    arguments: dict[str, Any] | None = None,
+) -> DataSplits:
+    """`data` is a name, a path, arrays or Datasets by split, one Dataset, a DataModule, or None for a run's own."""
+    settings = _Settings(root, resolution, arguments or {})
+    if isinstance(data, DataSplits):
+        splits = data
+    elif data is None:
+        splits = _own_data(model, settings)
+    elif isinstance(data, str | Path):
+        splits = _named_data(DataSpec.of(data), model, settings)
+    elif isinstance(data, Mapping):
+        splits = _in_memory(data, model, settings)
+    elif is_dataset(data):
+        splits = _in_memory({"train": data}, model, settings)
+    elif isinstance(data, HasSplits):
+        splits = data.splits
+    else:
+        hint = "; give its `dataset`" if isinstance(data, DataLoader) else ""
+        raise InputError(
+            f"data must be a name, a path, arrays, a Dataset or a diffprobe DataModule, not {type(data).__name__}{hint}"
+        )
+    return in_colour_for(model.shape, splits)
+
+
+def with_training_data(data: DataSplits, model: Encoder, root: str | None = None) -> DataSplits:
+    """The same data for the probes, and as the denoiser's samples those that a run records."""
+    spec = training_spec(model)
+    if spec is None:
+        return data
+    if is_trained_on(model, data):
+        return replace(data, mirrored=spec.flip and len(data.seen.shape) == 3)
+    return data.for_denoiser_of(_open_recorded(replace(spec, probe_data=None), model, _Settings(root, None, {})))
+
+
+def _in_memory(content: Mapping[str, Any], model: Encoder, settings: _Settings) -> DataSplits:
+    arguments = settings.arguments
+    if content and all(map(is_dataset, content.values())):
+        decoding = Decoding(sides(settings.resolution or model.shape[1:] or None), model.shape[0])
+        content = as_arrays(content, decoding)
+        arguments = {"name": "dataset"} | arguments
+    return DataSpec("npz", resolution=settings.resolution).arrange(read_arrays(content, **arguments))
+
+
+def _own_data(model: Encoder, settings: _Settings) -> DataSplits:
+    spec = training_spec(model)
+    if spec is None:
+        raise InputError(f"{model.provenance.name} does not record its data; give --data")
+    return _with_unseen_test(_open_recorded(spec, model, settings), model)
+
+
+def _open_recorded(spec: DataSpec, model: Encoder, settings: _Settings) -> DataSplits:
+    path = spec.arguments.get("path")
+    if path and not Path(path).exists():
+        raise InputError(f"{model.provenance.name} was trained on {path}, which is gone; give its new place as --data")
+    return settings.open(spec)
+
+
+def _named_data(asked: DataSpec, model: Encoder, settings: _Settings) -> DataSplits:
+    """The data that a run was trained on keep that run's resolution and other settings, wherever they lie now."""
+    trained_on = training_spec(model)
+    if trained_on is not None and trained_on.kind == asked.kind:
+        own = replace(trained_on, probe_data=None)
+        if own.arguments.get("path") == asked.arguments.get("path"):
+            return _with_unseen_test(settings.open(own), model)
+        moved = _if_identical(own.at(asked.arguments["path"]), model, settings)
+        if moved is not None:
+            return moved
+    return settings.open(asked.sized_for(model.shape))
+
+
+def _if_identical(spec: DataSpec, model: Encoder, settings: _Settings) -> DataSplits | None:
+    try:
+        data = settings.open(spec)
+    except InputError:  # the run's settings do not even apply to these data
+        return None
+    return data if is_trained_on(model, data) else None
+
+
+def _with_unseen_test(data: DataSplits, model: Encoder) -> DataSplits:
+    """One file more or less moves an automatic split, and the new test split would hold the run's training samples."""
+    if data.has_automatic_test and data.origin is None and not is_trained_on(model, data):
+        raise InputError(
+            f"{data.name} has changed since {model.provenance.name} was trained on it, so its automatic test split now "
+            "holds training samples; restore it, or give data that have a test split of their own"
+        )
+    return data
