@@ -6,10 +6,10 @@ BIN := .venv/bin
 FIGURES := $(filter-out __init__ demo,$(basename $(notdir $(wildcard diffprobe/paper/figures/*.py))))
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: help install demo test test-slow lint bench gpu-check dashboard figures $(FIGURES)
+.PHONY: help install demo test test-slow lint bench calibration gpu-check dashboard figures $(FIGURES)
 
 help:
-	@echo "make demo | test | test-slow | lint | bench | gpu-check | dashboard | figures"
+	@echo "make demo | test | test-slow | lint | bench | calibration | gpu-check | dashboard | figures"
 	@echo "make $(FIGURES)  [SCALE=smoke|cpu|paper] [ARGS=--dry_run]"
 
 install: .venv/installed
@@ -36,6 +36,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+calibration: install
+	$(BIN)/python -m benchmarks.calibration $(ARGS)
 
 gpu-check: install
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'no GPU found')"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
@@ -91,6 +91,9 @@ class SafeCheckpoint(Checkpoint):
         last = Path(trainer.default_root_dir) / LAST
         if trainer.strategy.broadcast(trainer.global_step == 0 and last.exists()):
             raise InputError(f"{last} would be overwritten; resume with ckpt_path, or choose another default_root_dir")
+        for other in trainer.checkpoint_callbacks:
+            if isinstance(other, ModelCheckpoint):  # its own `last` may hold weights only, or be a link
+                other.CHECKPOINT_NAME_LAST = "last-of-ModelCheckpoint"
         self._is_training = True
         self._saved_step = trainer.global_step
         self._next_save_time = time.monotonic() + self.every_n_seconds

@@ -5,14 +5,13 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import EarlyStopping
 
 from diffprobe.callbacks.evaluation import Evaluation
 from diffprobe.callbacks.monitors import Scalars
 from diffprobe.callbacks.tasks import SamplesTask, SweepTask, Task
 from diffprobe.callbacks.trainer_state import averagers_of, callbacks_of, ends_step, ends_training, is_fitting
+from diffprobe.callbacks.watchers import Watcher, check_monitors, notify, take_over
 from diffprobe.errors import InputError
-from diffprobe.workarounds.lightning_internals import check_early_stopping, silence_early_stopping
 
 
 class Request(Callback):
@@ -44,7 +43,7 @@ class Evaluator(Callback):
         self._tasks: list[Task] = []
         self._evaluated_at: dict[Task, int] = {}
         self._evaluation: Evaluation | None = None
-        self._stoppers: list[EarlyStopping] = []
+        self._watchers: list[Watcher] = []
         self._has_trained = False
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -52,7 +51,7 @@ class Evaluator(Callback):
         self._tasks = [request.task(requests) for request in requests]
         self._evaluated_at = {}
         self._evaluation = None
-        self._stoppers = []
+        self._watchers = []
         self._has_trained = False
         self._loaded_step = None
 
@@ -62,12 +61,13 @@ class Evaluator(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._tasks:
             self._evaluation = Evaluation(trainer, self._tasks)
+        check_monitors(trainer, self._evaluation.names.monitored() if self._evaluation else {})
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._has_trained = True
         if self._evaluation is not None:
             self._drop_rows_of_lost_steps(trainer, self._evaluation)
-            self._take_over_early_stopping(trainer, self._evaluation)
+            self._watchers = take_over(trainer, self._evaluation.names.monitored())
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         has_just_resumed = trainer.global_step > 0 and not self._evaluated_at
@@ -81,7 +81,7 @@ class Evaluator(Callback):
             self._evaluate(trainer, self._tasks if ends_training(trainer) else self._due(trainer))
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._stoppers = []
+        self._watchers = []
         if self._evaluation is not None and self._has_trained and averagers_of(trainer):
             self._evaluation.forget_present_step()  # the last update of the average may have come after it
             self._evaluated_at = {}
@@ -128,9 +128,7 @@ class Evaluator(Callback):
         trainer.callback_metrics.update({name: torch.tensor(value) for name, value in scalars.monitored.items()})
         for logger in trainer.loggers:
             logger.log_metrics(values, step=self._evaluation.step)
-        for stopper in self._stoppers:
-            if _series_of(stopper.monitor) in map(_series_of, values):
-                check_early_stopping(stopper, trainer)
+        notify(self._watchers, trainer, scalars.monitored)
 
     def _drop_rows_of_lost_steps(self, trainer: Trainer, evaluation: Evaluation) -> None:
         """Later rows come from steps that the checkpoint does not hold, which are about to be trained again."""
@@ -140,14 +138,3 @@ class Evaluator(Callback):
                 f"{evaluation.folder} holds results of an earlier {evaluation.model_name}, and no checkpoint to go on "
                 "from; choose another default_root_dir, or delete its results.csv"
             )
-
-    def _take_over_early_stopping(self, trainer: Trainer, evaluation: Evaluation) -> None:
-        """An EarlyStopping that watches one of the run's values looks only when that value is new."""
-        names = evaluation.names.all()
-        self._stoppers = [each for each in trainer.early_stopping_callbacks if _series_of(each.monitor) in names]
-        for stopper in self._stoppers:
-            silence_early_stopping(stopper)
-
-
-def _series_of(scalar: str) -> str:
-    return scalar.partition("/")[0]

@@ -8,7 +8,7 @@ import pandas as pd
 from diffprobe.metrics import CellMetric
 from diffprobe.results.shapes import SHAPES
 from diffprobe.results.summary import best_row, curve_of, leading_curves, marked_row, peak_columns
-from diffprobe.results.table import as_table, series, variant_suffix
+from diffprobe.results.table import as_table, lower_is_better, series, variant_suffix
 from diffprobe.sweeps.sweep import Sweep
 
 
@@ -27,10 +27,25 @@ class ScalarNames:
         jobs = [sweep.main for sweep in sweeps]
         self._planned = as_table(planned.columns for job in jobs for planned in job.planned.values())
         metrics = [metric for job in jobs for metric in job.metrics]
+        self._unable_to_choose = {
+            metric.name for job in jobs for metric in job.metrics if not metric.can_choose(job.context)
+        }
         self._with_one_input = {metric.name for metric in metrics if isinstance(metric, CellMetric) and metric.input}
 
-    def all(self) -> set[str]:
-        return {self.of(rows) for rows in series(self._planned)}
+    def monitored(self) -> dict[str, str | None]:
+        """The scalars that may be monitored, each with min or max if it has a better direction."""
+        modes: dict[str, str | None] = {}
+        for rows in series(self._planned):
+            name = self.of(rows)
+            if rows["metric"].iloc[0] in self._unable_to_choose:
+                continue
+            if rows["input"].isna().all():
+                modes[name] = None
+                continue
+            modes[f"{name}/best"] = "min" if lower_is_better(rows) else "max"
+            if rows["sigma"].notna().all():
+                modes |= dict.fromkeys(f"{name}/{key}" for key in ("peak_sigma", "peak_from", "peak_to", *SHAPES))
+        return modes
 
     def of(self, rows: pd.DataFrame) -> str:
         name = rows["metric"].iloc[0]

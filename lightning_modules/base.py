@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any, ClassVar, NoReturn
 
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
@@ -23,7 +23,7 @@ from diffprobe.files import described, differences
 from diffprobe.lightning_modules.conditioning import conditioning_of
 from diffprobe.lightning_modules.ema import MovingAverage
 from diffprobe.lightning_modules.loss_terms import LossTerm, LossTerms
-from diffprobe.lightning_modules.trainer_checks import check_trainer
+from diffprobe.lightning_modules.trainer_checks import check_trainer, check_whole_steps
 from diffprobe.networks import MLP, NetworkFactory
 from diffprobe.randomness import keyed, reseed, run_seed, sample_noise
 from diffprobe.workarounds import step_overhead
@@ -115,11 +115,14 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     # Building
 
+    def configure_callbacks(self) -> list[Callback]:
+        check_trainer(self.trainer)  # this hook comes before any callback's own setup
+        return []
+
     def setup(self, stage: str) -> None:
         datamodule = getattr(self.trainer, "datamodule", None)
         if not isinstance(datamodule, HasSplits):
             raise InputError("this module is built for its data; pass a diffprobe DataModule as `datamodule`")
-        check_trainer(self.trainer)
         self._loaded_step: int | None = None
         self.data = datamodule.splits
         self.batch_size = datamodule.batch_size
@@ -162,6 +165,9 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         return self.spec.assemble(copy.deepcopy(self.evaluated_network), self.provenance).eval()
 
     # Training
+
+    def on_train_start(self) -> None:
+        check_whole_steps(self.trainer)
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
         clean, labels = batch

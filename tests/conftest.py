@@ -51,7 +51,7 @@ def cli(monkeypatch, capsys):
         with pytest.raises(SystemExit) as stop:
             command_line.main()
         lines = capsys.readouterr().err.strip().splitlines()
-        assert stop.value.code and lines[-1].startswith("diffprobe: error: ")
+        assert stop.value.code and lines[-1].startswith("diffprobe: error: ") and len(lines[-1]) < 600
         return lines[-1]
 
     return run

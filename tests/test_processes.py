@@ -1,13 +1,18 @@
 """Real processes: several ranks over gloo, and runs that are killed."""
 
+import os
 import signal
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, finish, free_port, results, same_weights, start, toy_arrays, write_config
+from helpers import ROOT, finish, free_port, results, same_weights, save_picture, start, toy_arrays, write_config
+
+import diffprobe
 
 pytestmark = pytest.mark.slow
 FIT = ["fit", "--config=config.yaml"]
@@ -114,3 +119,33 @@ def test_slurm_tasks_share_a_run():
     for task in [start(*arguments, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"]:
         finish(task)
     assert '"processes": 2' in Path("run/manifest.json").read_text()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
+def test_a_figure_that_is_stopped_stops_its_runs_and_they_save():
+    figure = start("figure", "demo", "--out=out", "--jobs=2")
+    deadline = time.monotonic() + 120
+    while len(list(Path("out").rglob("config.yaml"))) < 2 and time.monotonic() < deadline:
+        time.sleep(0.2)
+    figure.terminate()
+    finish(figure, 128 + signal.SIGTERM)  # it returns only once the runs have closed their output too
+    steps = [diffprobe.load(path).provenance.step for path in Path("out").rglob("last.ckpt")]
+    assert len(steps) == 2 and max(steps) < 9400 and not list(Path("out").rglob("finished.json"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does the locale decide how file names are read")
+def test_accented_names_in_an_ascii_locale():
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    for number in range(30):
+        save_picture(f"données/{('été', 'hiver')[number % 2]}/{number}.png", number % 2)
+    data = {"data.class_path": "ImageFolder", "data.init_args.path": "données"}
+    write_config(changes=data | {"model.init_args.name": "modèle", "trainer.default_root_dir": None, "csnr": None})
+    assert "été, hiver" in finish(start(*FIT, **ascii_locale))
+    finish(start("sweep", "runs/modèle", "--sigmas=0.1", "--out=résultats", **ascii_locale))
+    finish(start("report", "résultats", **ascii_locale))
+    code = "import diffprobe; diffprobe.sweep(*__import__('sys').argv[1:], sigmas=[0.1, 1], export=True)"
+    subprocess.run(
+        [sys.executable, "-c", code, "runs/modèle", "données", "résultats"], env=os.environ | ascii_locale, check=True
+    )
+    assert results("résultats")[["model", "dataset"]].to_numpy().tolist() == [["modèle", "données"]] * 2
+    assert np.load(next(Path("résultats/features").iterdir()))["classes"].tolist() == ["hiver", "été"]

@@ -3,6 +3,7 @@
 import logging
 import math
 import warnings
+from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -39,6 +40,8 @@ REQUESTS = {
     "generalization": callbacks.GeneralizationScore,
     "samples": callbacks.SampleGrid,
 }
+# How Lightning refuses an option that is wrong, or that needs another package.
+_REFUSALS = (MisconfigurationException, ModuleNotFoundError)
 # Advice that does not apply: the batches resume mid-epoch, and the EMA copy is meant to be frozen.
 _UNFOUNDED_WARNINGS = (
     "You're resuming from a checkpoint that ended",
@@ -215,11 +218,13 @@ def main(name: str, arguments: list[str]) -> None:
         logging.getLogger(logger).setLevel(logging.WARNING)
     for message in _UNFOUNDED_WARNINGS:
         warnings.filterwarnings("ignore", message)
+    # Some of Lightning's callbacks have an Enum as a default, which a config must store.
+    yaml.SafeDumper.add_multi_representer(Enum, lambda dumper, member: dumper.represent_data(member.value))
     try:
         cli = TrainingCLI(name, arguments)
-    except (ValueError, TypeError, MisconfigurationException) as error:  # the Trainer's own checks of its options
+    except (ValueError, TypeError, *_REFUSALS) as error:  # the Trainer's own checks of its options
         raise InputError(str(error)) from error
     try:
         cli.execute()
-    except MisconfigurationException as error:
+    except _REFUSALS as error:
         raise InputError(str(error)) from error

@@ -82,6 +82,9 @@ class EnsembleAccuracy(CurveMetric):
     def __post_init__(self) -> None:
         require_count(ensemble_width=self.ensemble_width)
 
+    def can_choose(self, context: MetricContext) -> bool:
+        return self.member.can_choose(context)
+
     def combine(self, context: MetricContext, scores: list[Score]) -> list[Score]:
         combined = []
         for level in range(len(scores)):

@@ -101,6 +101,10 @@ class Metric:
         """Metrics with the same setting have the same rows."""
         return f"{self.name} {self.options()}"
 
+    def can_choose(self, context: MetricContext) -> bool:
+        """False if its scores will have no `validation`. A monitor on it is then refused before training."""
+        return True
+
     def applies_to(self, model: Encoder) -> bool:
         return isinstance(model, Denoiser) or not self.needs_denoiser
 

@@ -60,6 +60,9 @@ class CSNR(CellMetric):
     reads = ("test",)
     reads_posterior = True
 
+    def can_choose(self, context: MetricContext) -> bool:
+        return False
+
     def prepare(self, context: MetricContext) -> None:
         self._bases(context)
 

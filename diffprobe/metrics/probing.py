@@ -60,6 +60,9 @@ class ProbeMetric(CellMetric):
     def per_sample(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """(M,): a number for each sample, or whether it is a hit. The arguments are on the CPU."""
 
+    def can_choose(self, context: MetricContext) -> bool:
+        return context.choosers is not None
+
     def passes(self, context: MetricContext, cell: Cell) -> list[ForwardPass]:
         splits = [context.samples.train, context.samples.test]
         if context.choosers and context.choosers.aside:

@@ -21,6 +21,9 @@ class AgainstReference(CellMetric):
     reads = ("test",)
     revision = 2
 
+    def can_choose(self, context: MetricContext) -> bool:
+        return False
+
     def check(self, context: MetricContext) -> None:
         super().check(context)
         if len(context.samples.test) < _FEWEST_SAMPLES:

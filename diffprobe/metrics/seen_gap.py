@@ -64,6 +64,9 @@ class SeenGap(CellMetric):
     is_share = True
     needs_labels = True
 
+    def can_choose(self, context: MetricContext) -> bool:
+        return False
+
     def check(self, context: MetricContext) -> None:
         super().check(context)
         data = context.samples.data

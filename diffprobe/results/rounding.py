@@ -6,9 +6,7 @@ from decimal import Decimal
 
 import pandas as pd
 
-from diffprobe.results.table import FINDINGS, Row, cell_text, parsed_cell, row_key
-
-_FRACTIONS = ("sigma", "label_noise", "reference_sigma")
+from diffprobe.results.table import COLUMNS, FINDINGS, Row, cell_text, parsed_cell, row_key
 
 
 class RowFinder:
@@ -21,31 +19,32 @@ class RowFinder:
 
     def originals(self, rounded: Row, with_value: bool) -> list[Row]:
         """Those that agree in their identity, and perhaps in their value, as far as the row's digits go."""
-        names = [name for name in rounded if name not in FINDINGS and _is_fraction(name, rounded[name])]
-        if with_value:
-            names.append("value")
-        candidates = self._rows.get(_key_without_numbers(rounded), [])
-        possible = [row for row in candidates if all(_rounds_to(row.get(name), rounded[name]) for name in names)]
+        numbers = _numbers(rounded)
+        possible = []
+        for row in self._rows.get(_key_without_numbers(rounded), []):
+            is_same_cell = all(_rounds_to(exact, numbers[name]) for name, exact in _numbers(row).items())
+            if is_same_cell and (not with_value or _rounds_to(row["value"], rounded["value"])):
+                possible.append(row)
         if len(possible) < 2:
             return possible
         return [row for row in possible if row_key(row) == row_key(rounded)] or possible
 
 
-def _is_fraction(name: str, cell: object) -> bool:
-    return name in _FRACTIONS or (
-        name not in ("model", "dataset", "layer", "weights") and isinstance(parsed_cell(cell), float)
-    )
+def _numbers(row: Row) -> dict[str, float]:
+    """The cells of its identity that can be rounded: those of fractional columns, and any number that a metric added."""
+    cells = {
+        name: cell for name, cell in row.items() if name not in FINDINGS and COLUMNS.get(name) in (None, "float64")
+    }
+    parsed = {name: parsed_cell(cell) for name, cell in cells.items()}
+    return {name: float(cell) for name, cell in parsed.items() if not isinstance(cell, str) and not pd.isna(cell)}
 
 
 def _key_without_numbers(row: Row) -> str:
-    return row_key({name: cell for name, cell in row.items() if not _is_fraction(name, cell)})
+    return row_key(row | dict.fromkeys(_numbers(row), "a number"))
 
 
-def _rounds_to(exact: object, rounded: object) -> bool:
-    if pd.isna(exact) or pd.isna(rounded) or cell_text(exact) == cell_text(rounded):
-        return cell_text(exact) == cell_text(rounded)
-    shown = float(str(rounded))
-    last_digit = (
-        10.0 ** min(0, int(Decimal(repr(shown)).normalize().as_tuple().exponent)) if math.isfinite(shown) else 0
-    )
-    return abs(float(str(exact)) - shown) <= 0.5001 * last_digit + 1e-14 * abs(shown)
+def _rounds_to(exact: float | None, shown: float) -> bool:
+    if exact is None or not math.isfinite(shown):
+        return cell_text(exact) == cell_text(shown)
+    last_digit = 10.0 ** min(0, int(Decimal(str(shown)).normalize().as_tuple().exponent))
+    return abs(exact - shown) <= 0.5001 * last_digit + 1e-14 * abs(shown)

@@ -26,23 +26,26 @@ class _Comparisons:
     the peak is picked after looking.
     """
 
-    def __init__(self, values: np.ndarray, replicates: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, replicates: np.ndarray, resolution: float) -> None:
         ordered_pairs = len(values) * (len(values) - 1)
         self.gap = values[:, None] - values[None]
         self.standard_error = (replicates[:, None] - replicates[None]).std(2, ddof=1)
         rounding = 1e-6 * np.abs(values).max()
         # The standard errors are estimates themselves, from the replicates.
         margin = student_quantile(1 - 0.05 / ordered_pairs, replicates.shape[1] - 1) * self.standard_error + rounding
-        self.largest_possible_gap = self.gap + margin
+        self.largest_possible_gap = self.gap + np.maximum(margin, resolution)
         self.beats = self.gap > margin
 
 
-def describe_curve(values: np.ndarray, replicates: np.ndarray, flat_within: float) -> Curve:
-    """For values (L,) in order of sigma, with replicates (L, R). It is flat if no gap can exceed `flat_within`."""
+def describe_curve(values: np.ndarray, replicates: np.ndarray, flat_within: float, resolution: float = 0.0) -> Curve:
+    """For values (L,) in order of sigma, with replicates (L, R). It is flat if no gap can exceed `flat_within`.
+
+    A gap of `resolution` can never be ruled out, even if the replicates all agree.
+    """
     peak = int(np.argmax(values))
     if len(values) < 2:
         return Curve("inconclusive", peak, peak, peak)
-    pairs = _Comparisons(values, replicates)
+    pairs = _Comparisons(values, replicates, resolution)
     rivals = np.flatnonzero(~pairs.beats[peak])
     return Curve(_shape(pairs, peak, flat_within), peak, int(rivals[0]), int(rivals[-1]))
 

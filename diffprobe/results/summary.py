@@ -76,7 +76,10 @@ def curve_of(rows: pd.DataFrame, held_out: bool = False) -> Curve:
     values = rows["validation" if held_out else "value"].to_numpy()
     replicates = replicates_of(rows, "validation_replicates" if held_out else "replicates")
     scale = 1 if is_share(rows) else np.abs(values).max()
-    return describe_curve(_sign(rows) * values, _sign(rows) * replicates, _FLAT_WITHIN * scale)
+    count = rows["validation_n" if held_out else "n"].min()
+    # The rule of three: two levels that agree on all of n samples may still differ on 3 in n.
+    resolution = 3 / count if is_share(rows) and pd.notna(count) else 0.0
+    return describe_curve(_sign(rows) * values, _sign(rows) * replicates, _FLAT_WITHIN * scale, resolution)
 
 
 def peak_columns(rows: pd.DataFrame, curve: Curve) -> dict[str, float]:

@@ -12,14 +12,22 @@ def take_over_sigterm(trainer: Any) -> bool:
     return received
 
 
-def silence_early_stopping(stopper: Any) -> None:
-    """EarlyStopping looks after every epoch, so it would spend its patience on values that were not measured anew."""
-    stopper._should_skip_check = lambda trainer: True
+def silence(watcher: Any) -> None:
+    """EarlyStopping and ModelCheckpoint look after every epoch, also at a value that was measured on other weights."""
+    if hasattr(watcher, "_run_early_stopping_check"):
+        watcher._should_skip_check = lambda trainer: True
+    else:
+        watcher._save_topk_checkpoint = lambda trainer, candidates: None
 
 
-def check_early_stopping(stopper: Any, trainer: Any) -> None:
-    """Lets a silenced EarlyStopping look now."""
-    stopper._run_early_stopping_check(trainer)
+def look_now(watcher: Any, trainer: Any) -> None:
+    """Lets a silenced EarlyStopping or ModelCheckpoint do its work."""
+    if hasattr(watcher, "_run_early_stopping_check"):
+        watcher._run_early_stopping_check(trainer)
+    else:
+        candidates = watcher._monitor_candidates(trainer)
+        type(watcher)._save_topk_checkpoint(watcher, trainer, candidates)
+        watcher._save_last_checkpoint(trainer, candidates)
 
 
 def averaged_module(averager: Any) -> Any:

@@ -15,6 +15,7 @@ from helpers import (
     toy_images,
     write_config,
 )
+from lightning.pytorch.callbacks import EMAWeightAveraging, StochasticWeightAveraging, WeightAveraging
 
 import diffprobe
 from diffprobe.callbacks import CSNR, Evaluator, LinearProbe
@@ -91,7 +92,7 @@ def train(*callbacks, root="run", **options):
         {"shots": 5},
         {"label_noise": 0.4},
         {"probe_size": 30},
-        {"test_size": 9},
+        {"test_size": 15},
         {"readouts": "max"},
         {"seed": 1},
         {"precision": "bf16"},
@@ -133,3 +134,44 @@ def test_the_last_step_is_exported():
     (path,) = Path("run/features").iterdir()
     (expected,) = module.denoiser.features(toy_images(toy_arrays()), 0.1).values()
     np.testing.assert_allclose(np.load(path)["test_features"], expected, atol=1e-5)
+
+
+class EachEpoch(WeightAveraging):
+    def should_update(self, step_idx=None, epoch_idx=None):
+        return epoch_idx is not None
+
+
+@pytest.mark.parametrize(
+    "averager", [lambda: EMAWeightAveraging(decay=0.9), EachEpoch, lambda: StochasticWeightAveraging(0.05, 1)]
+)
+@pytest.mark.parametrize("probe_first", [False, True])
+def test_a_users_module_is_probed_with_the_averaged_weights_that_fit_leaves(averager, probe_first):
+    class Own(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.denoiser = diffprobe.wrap(DDPMpp((3, 8, 8), **UNET), (3, 8, 8), "edm")
+
+        def training_step(self, clean):
+            return (self.denoiser(clean + torch.randn_like(clean), 1.0) - clean).square().mean()
+
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.parameters(), 0.02)
+
+    def train_for(epochs):
+        torch.manual_seed(0)
+        module, callbacks = Own(), [averager(), LinearProbe(data=toy_arrays(), **options)]
+        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+        trainer = lightning.Trainer(
+            max_epochs=epochs,
+            callbacks=callbacks[::-1] if probe_first else callbacks,
+            default_root_dir=f"{epochs}",
+            **quiet,
+        )
+        trainer.fit(module, torch.utils.data.DataLoader(toy_images(toy_arrays()), 8))
+        return diffprobe.sweep(module.denoiser, toy_arrays(), **options)["value"][0], callbacks[0]
+
+    options = {"sigmas": 1.0, "metrics": "csnr", "precision": 32}
+    after_three, used = train_for(3)
+    assert results("3")["value"].iloc[-1] == pytest.approx(after_three, rel=1e-6)
+    if isinstance(used, EMAWeightAveraging):  # also on the way
+        assert results("3")["value"][1] == pytest.approx(train_for(2)[0], rel=1e-6)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import save_picture
 from PIL import Image
 
 from diffprobe import InputError
@@ -45,7 +46,7 @@ def test_a_folder_as_people_keep_it():
 
 def test_split_folders_edits_and_broken_files():
     for path in ("train/a/0", "train/b/0", "train/b/1", "val/b/0"):
-        save(Image.new("RGB", (4, 4)), f"set/{path}.png")
+        save_picture(f"set/{path}.png", side=4)
     data = ImageFolder("set").splits
     assert (data.train.targets.tolist(), data.test.targets.tolist()) == ([0, 1, 1], [1])
     save(Image.new("RGB", (4, 4), "white"), "set/train/a/0.png")

@@ -27,3 +27,10 @@ def test_folds_are_disjoint_and_leave_every_class_in_training(labels):
     masks = held_out(labels, 0)
     assert (masks.sum(0) <= 1).all()
     assert all(set(labels[~mask].tolist()) == set(labels.tolist()) for mask in masks)
+
+
+@given(LABELS, st.data())
+def test_copies_share_their_fold(labels, data):
+    groups = torch.tensor(data.draw(st.lists(st.integers(0, len(labels) - 1), min_size=1, max_size=80)))
+    for mask in held_out(labels[groups], 0, groups=groups):
+        assert not set(groups[mask].tolist()) & set(groups[~mask].tolist())

@@ -61,7 +61,7 @@ def test_lower_is_better_holds_in_the_summary_and_after_the_object_is_gone(cli):
 
     stored = Results.read(Path("out")).table()
     assert summarise(stored).query("metric == 'error'")["sigma"].tolist() == [0.01, 0.01]
-    assert "minimum between sigma 0.01 and 0.01" in as_text(stored)
+    assert "minimum at sigma 0.01" in as_text(stored)
     panel = sweep_figures(stored)["curves"].axes[0]
     assert panel.get_ylabel() == r"Posterior error (\$)"
     assert panel.get_legend_handles_labels()[1] == ["small, power=2", "small, power=1"]

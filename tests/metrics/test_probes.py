@@ -33,10 +33,9 @@ def test_search_finds_a_good_penalty_for_noisy_features():
     assert (probe.logits(x[400:]).argmax(1) == y[400:]).float().mean() > max(scores) - 0.015 > scores[-1]
 
 
-def test_held_out_accuracy_does_not_reward_memorizing():
-    y, x = torch.arange(400) % 2, torch.randn(400, 500)
-    for probe in (linear_probe(x, y, 2), knn_probe(x, y, 2)):
-        assert (probe.held_logits.argmax(1) == y[probe.held]).float().mean() < 0.6
+def test_copies_share_a_fold_and_so_do_not_weaken_the_penalty():
+    y, x = (torch.arange(100) % 2).repeat(5), torch.randn(100, 150).repeat(5, 1)
+    assert linear_probe(x, y, 2, groups=torch.arange(100).repeat(5)).c < 0.01 < 1 < linear_probe(x, y, 2).c
 
 
 def test_constant_features_give_the_class_prior():

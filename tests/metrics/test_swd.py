@@ -1,17 +1,27 @@
+import numpy as np
 import ot
 import pytest
 import torch
-from diffprobe.metrics.distances import linear_cka, sliced_wasserstein, unit_directions
+
+from diffprobe.metrics.swd import sliced_wasserstein, unit_directions
 
 
-def test_swd_agrees_with_pot():
-    a, b, directions = torch.randn(300, 40), 1.5 * torch.randn(300, 40) + 0.3, unit_directions(40)
+def test_it_agrees_with_pot_on_many_samples_of_different_shapes():
+    a, directions = torch.randn(20000, 3), unit_directions(3, 1000)
+    b = torch.rand(20000, 3).round() * torch.tensor([4, 1, 0.2]) - 0.3
     expected = ot.sliced_wasserstein_distance(a.numpy(), b.numpy(), projections=directions.T.numpy()) ** 2
-    assert sliced_wasserstein(a, b, directions) == pytest.approx(expected, rel=1e-4)
+    estimate = sliced_wasserstein(a, b, directions)
+    assert estimate.value == pytest.approx(expected, rel=0.03) and estimate.low < expected < estimate.high
 
 
-def test_cka_is_the_normalised_hsic():
-    a, b, centre = torch.randn(50, 6), torch.randn(50, 9), torch.eye(50) - 1 / 50
-    k, m = (centre @ x @ x.T @ centre for x in (a, b))
-    assert linear_cka(a, b) == pytest.approx(float((k * m).sum() / k.norm() / m.norm()), rel=1e-4)
-    assert linear_cka(a, 3 * a @ torch.linalg.qr(torch.randn(6, 6)).Q + 1) == pytest.approx(1)
+def test_two_samples_of_one_distribution_are_not_apart():
+    pairs = [(torch.randn(100, 32), torch.randn(100, 32)) for _ in range(40)]
+    values = [sliced_wasserstein(a, b, unit_directions(32)).value for a, b in pairs]
+    assert abs(np.mean(values)) < 0.003  # the samples themselves are 0.05 apart
+
+
+def test_equal_and_constant_features_give_exactly_0():
+    a = torch.randn(50, 8)
+    for features in (a, 0 * a):
+        estimate = sliced_wasserstein(features, features, unit_directions(8))
+        assert (estimate.value, estimate.low, estimate.high) == pytest.approx((0, 0, 0), abs=1e-9)

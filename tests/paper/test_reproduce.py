@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from diffprobe.denoisers.loss import NoisyBatch, denoising_loss
 from diffprobe.paper import Run, Scale
 from diffprobe.paper.catalog import find_figure, paper_names
 from diffprobe.paper.catalog import shipped_names as figure_names
+from diffprobe.paper.children import Children
 from diffprobe.paper.jobs import runs_of
 from diffprobe.paper.reproduce import gather
 from diffprobe.paper.runner import Runner
@@ -34,8 +34,8 @@ def test_every_target_at_smoke_scale(cli):
     for name in paper_names():  # each makes the claims that it makes at the scale that is committed
         found, committed = (pd.read_csv(root / name / "verdicts.csv") for root in (Path("out"), ROOT / "docs/results"))
         assert set(found["claim"]) == set(committed["claim"])
-    # Three steps cannot memorize a subset.
-    assert pd.read_csv("out/fig2/verdicts.csv")["verdict"][0] == "not reproduced"
+    # After three steps the samples are noise, which shows neither memorization nor generalization.
+    assert pd.read_csv("out/fig2/verdicts.csv")["verdict"][:2].tolist() == ["inconclusive"] * 2
     assert sorted(results("out/ensemble")["label_noise"].unique()) == [0, 0.2, 0.4]
     assert set(results("out/ensemble")["dataset"]) == {"digits"}
     assert "to do" not in cli("figure", *figure_names(), *SMOKE, "--dry_run")
@@ -53,18 +53,18 @@ def test_theorem_1_fails_where_the_reference_says_it_does(cli):
 def quick_runs(monkeypatch, cli):
     """Trains a figure's runs in this process."""
 
-    def run(command, **options):
+    def run(self, command):
         cli(*command[3:])
-        return subprocess.CompletedProcess(command, 0)
+        return 0
 
-    monkeypatch.setattr("diffprobe.paper.runner.subprocess.run", run)
+    monkeypatch.setattr(Children, "run", run)
 
     def reproduce(name, **changes):
         figure, scale = find_figure(name), replace(Scale.named("smoke"), **changes)
         runner = Runner(Path("out").absolute())
         for each in runs_of(figure.sources(scale)):
             if not runner.is_finished(each):
-                runner._train(each, {})
+                runner._train(each, Children({}))
         gather(figure, scale, runner, Path("out", name))
         return figure.draw(Results.read(Path("out", name)).table(), Path("out", name))
 
@@ -83,9 +83,9 @@ def test_a_figure_shows_exactly_the_widths_and_levels_of_its_scale(quick_runs):
 def test_a_run_that_is_trained_anew_is_swept_anew(quick_runs):
     scale = {"widths": [4], "subset_sizes": [64], "sigmas": [0.06, 0.5], "samples": 2}
     quick_runs("fig2", **scale)
-    (sweep_table,) = Path("out/sweeps").rglob("results.csv")
+    (sweep_folder,) = (path.parent for path in Path("out/sweeps").rglob("results.csv"))
     truth = results("out/fig2")["value"].tolist()
-    pd.read_csv(sweep_table).assign(value=-1.0).to_csv(sweep_table, index=False)
+    Results(Results.read(sweep_folder).table().assign(value=-1.0).to_dict("records")).save(sweep_folder)
     quick_runs("fig2", **scale)
     assert set(results("out/fig2")["value"]) == {-1.0}
     shutil.rmtree("out/runs")

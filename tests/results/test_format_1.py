@@ -31,8 +31,14 @@ def old_folders(isolated):
     shutil.copytree(FIXTURES / "ensemble", "figures/ensemble")
 
 
+def unrevised(table):
+    """Without what the last step's new evaluation changes. These samples are noise, which no longer generalizes."""
+    kept = table[table["metric"] != "generalization_score"]
+    return kept.drop(columns="validation").reset_index(drop=True)
+
+
 def assert_holds_the_old_rows(folder, fixture):
-    old = results(FIXTURES / fixture)
+    old = unrevised(results(FIXTURES / fixture))
     found = results(folder)[old.columns].merge(old[["model", "step", "metric", "sigma"]])
     pd.testing.assert_frame_equal(found, old)
 
@@ -78,27 +84,37 @@ def test_the_report_opens_them_and_changes_nothing(cli):
     assert Path("run/results.csv").read_bytes() == (FIXTURES / "run/results.csv").read_bytes()
 
 
-def test_the_run_rests_and_then_continues_as_release_0_1_0_did(cli):
-    cli("fit", "--config=run/config.yaml")
-    assert Path("run/results.csv").read_bytes() == (FIXTURES / "run/results.csv").read_bytes()
+def test_the_run_continues_as_release_0_1_0_did(cli):
+    assert "nothing was trained" in cli("fit", "--config=run/config.yaml")
     assert "lr was 0.001, is now 0.1)" in cli("fit", "--config=run/config.yaml", "--model.lr=0.1", fails=True)
     cli("fit", "--config=run/config.yaml", "--trainer.max_epochs=3")
     assert_holds_the_old_rows("run", "run")
-    expected = results(FIXTURES / "continued")
-    pd.testing.assert_frame_equal(results("run")[expected.columns], expected, rtol=1e-4)
-    assert json.loads(Path("run/manifest.json").read_bytes())["format_version"] == 2
+    expected = unrevised(results(FIXTURES / "continued")).drop(columns=["ci_low", "ci_high"])
+    pd.testing.assert_frame_equal(unrevised(results("run"))[expected.columns], expected, rtol=1e-4)
+    assert json.loads(Path("run/manifest.json").read_bytes())["format_version"] == 3
     settings = results("run").query("metric == 'csnr'").loc[:, "readout":]
     assert len(settings.drop_duplicates()) == 1  # old and new steps form one series
+    chosen_on = results("run").query("model == 'diffusion' and metric == 'probe_accuracy'").groupby("step")["chosen_on"]
+    assert chosen_on.first().tolist() == ["training", "test part", "test part"]
 
 
-def test_the_sweep_is_found_needs_no_work_and_grows(cli, passes):
-    assert DEFAULT_FOLDER in Path(cli(*SWEEP, "--sigmas=[0.06,0.3]")).as_posix() and not passes
-    assert_holds_the_old_rows(DEFAULT_FOLDER, "sweep")
-    assert len(results(DEFAULT_FOLDER)) == len(results(FIXTURES / "sweep"))
+def test_the_sweep_is_found_measures_revised_metrics_again_and_grows(cli, passes):
+    assert DEFAULT_FOLDER in Path(cli(*SWEEP, "--sigmas=[0.06,0.3]")).as_posix()
+    assert Path(DEFAULT_FOLDER, "results.before-0.3.csv").read_bytes() == (FIXTURES / "sweep/results.csv").read_bytes()
+    old, new = results(FIXTURES / "sweep"), results(DEFAULT_FOLDER)
+    kept = old["metric"].isin(["probe_accuracy", "ensemble_accuracy", "csnr"])
+    assert len(new) == len(old) and new["value"][kept].tolist() == pytest.approx(old["value"][kept].tolist())
     cli(*SWEEP, "--sigmas=[0.06,0.3]", "--out=anew")
-    pd.testing.assert_frame_equal(results("anew"), results(DEFAULT_FOLDER), rtol=1e-3, check_like=True)
+    columns = new.columns.drop(["ci_low", "ci_high"])  # CSNR keeps its stored interval
+    pd.testing.assert_frame_equal(results("anew")[columns], new[columns], rtol=1e-3)
     cli(*SWEEP, "--sigmas=1", "--metrics=probe_accuracy", "--readouts=[mean,max]")
-    assert len(results(DEFAULT_FOLDER)) == len(results(FIXTURES / "sweep")) + 3
+    assert len(results(DEFAULT_FOLDER)) == len(old) + 3
+
+
+def test_rows_of_two_revisions_form_two_series(cli):
+    cli(*SWEEP, "--sigmas=[1,2]", "--metrics=icr", "--baselines=[]")
+    summary = pd.read_csv(Path(DEFAULT_FOLDER, "summary.csv")).query("metric == 'icr' and model == 'diffusion'")
+    assert (summary["sigma"] >= 1).tolist() == (summary["revision"] == 2).tolist() == [False, True]
 
 
 def test_a_kill_between_the_two_files_loses_no_replicates():

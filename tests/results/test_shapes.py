@@ -32,5 +32,11 @@ def test_a_hump_that_is_not_significant_is_not_called_falling():
     assert describe_curve(values, replicates, 0.02).shape == "inconclusive"
 
 
+def test_a_few_samples_that_all_agree_do_not_make_a_curve_flat():
+    hits = proportion(torch.arange(23) < 20)
+    values, replicates = np.full(3, hits.value), np.stack([hits.replicates] * 3)
+    assert [describe_curve(values, replicates, 0.02, 3 / n).shape for n in (23, 2300)] == ["inconclusive", "flat"]
+
+
 def test_noise_is_rarely_given_a_shape():
     assert sum(shape_of([0.6] * 8, 300).shape != "inconclusive" for _ in range(100)) <= 10

@@ -25,7 +25,7 @@ def test_a_row_keeps_its_identity_through_the_files(options):
     rows = [common | each | score_columns(Score(exact(float(index)))) for index, each in enumerate(options)]
     Results(rows).save(Path("out"))
     stored = Results.read(Path("out"))
-    assert all(stored.has(row) for row in rows) and len(stored.table()) == len({row_key(row) for row in rows})
+    assert sorted(map(row_key, stored.table().to_dict("records"))) == sorted({row_key(row) for row in rows})
     assert all((row.replicates == row.value).all() for row in stored.table().itertuples())
 
 

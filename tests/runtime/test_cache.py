@@ -2,8 +2,10 @@ import os
 import time
 from pathlib import Path
 
+import numpy as np
+import pytest
 import torch
-from helpers import randomised, results, small_denoiser, toy_arrays
+from helpers import randomised, results, small_denoiser, toy_arrays, toy_images
 from torch import nn
 
 import diffprobe
@@ -47,7 +49,7 @@ def test_the_cache_notices_a_change_in_user_code():
 
 
 def test_trimming_deletes_the_least_recently_used_arrays_and_abandoned_writes(monkeypatch):
-    monkeypatch.setenv("DIFFPROBE_CACHE_GB", "9e-6")  # two arrays of 4,128 bytes
+    monkeypatch.setenv("DIFFPROBE_CACHE_GB", "9e-6")  # two arrays of 4,132 bytes
     cache = FeatureCache()
     keys = [CacheKey("model", "samples", "tap", sigma, "clean", None, None, False, "cpu") for sigma in range(4)]
     for key in keys[:3]:
@@ -84,3 +86,73 @@ def test_each_tap_is_cached_alone_and_an_edited_readout_is_noticed(passes):
     assert [first[0], again[0], edited[0]] == [84, 0, 84]
     assert edited[1] < 0.4 < first[1] == again[1]
     assert results("out")["readout"].tolist().count("mine") == 1
+
+
+def accuracy(denoiser, **options):
+    return diffprobe.sweep(denoiser, toy_arrays(), **{"sigmas": 0.5} | options)["value"].iloc[-1]
+
+
+def blind(layer, inputs, output):
+    return 0 * output
+
+
+def bottleneck_of(denoiser):
+    return denoiser.network.get_submodule(denoiser.bottleneck)
+
+
+def first_norm_of(denoiser):
+    return next(layer for layer in denoiser.modules() if isinstance(layer, nn.GroupNorm))
+
+
+CHANGES = {
+    "a hook": lambda model: bottleneck_of(model).register_forward_hook(blind),
+    "a hook on a layer that inference replaces": lambda model: first_norm_of(model).register_forward_hook(blind),
+    "a pre-hook": lambda model: model.network.register_forward_pre_hook(lambda layer, x: (0 * x[0], *x[1:])),
+    "a patched forward": lambda model: setattr(first_norm_of(model), "forward", lambda x: x.flip(1)),
+    "a setting": lambda model: setattr(first_norm_of(model), "eps", 10.0),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_shipped_network_that_was_changed_gets_no_stale_features(change):
+    def features(**options):
+        diffprobe.sweep(denoiser, toy_arrays(), sigmas=0.5, export=True, precision=32, **options)
+        return np.load(next(Path(options["out"], "features").iterdir()))["test_features"]
+
+    denoiser = small_denoiser()
+    before = features(out="before")
+    CHANGES[change](denoiser)
+    truth = denoiser.features(toy_images(toy_arrays()), 0.5)[denoiser.bottleneck]
+    assert not np.allclose(before, truth, atol=1e-4)
+    np.testing.assert_allclose(features(out="after"), truth, atol=1e-4)
+    with pytest.raises(diffprobe.InputError, match="holds other results"):
+        features(out="before")
+
+
+def test_user_code_that_changes_at_one_level_only_is_noticed():
+    class Own(nn.Module):
+        is_broken = False
+
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Conv2d(3, 3, 1)
+
+        def forward(self, x, c_noise):
+            return self.layer(0 * x if self.is_broken and abs(float(c_noise[0]) + 0.17) < 0.01 else x)  # sigma 0.5
+
+    denoiser = diffprobe.wrap(Own(), (3, 8, 8), "edm")
+    assert accuracy(denoiser, out="out") > 0.8
+    Own.is_broken = True
+    assert accuracy(denoiser) < 0.4
+    with pytest.raises(diffprobe.InputError, match=r"its output at sigma 0\.5"):
+        accuracy(denoiser, out="out", sigmas=3)  # the folder's other rows would be stale
+
+
+@pytest.mark.parametrize("start", [0, 128, 400, -4])
+def test_a_partly_zeroed_file_is_not_trusted(start):
+    denoiser = small_denoiser()
+    expected = accuracy(denoiser, metrics="csnr")
+    for path in Path(".cache/features").iterdir():
+        content = path.read_bytes()
+        path.write_bytes(content[:start].ljust(len(content), b"\0"))
+    assert accuracy(denoiser, metrics="csnr") == expected

@@ -4,12 +4,15 @@ import os
 import socket
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 import yaml
+from PIL import Image
+from torch import nn
 
 from diffprobe import wrap
 from diffprobe.configs import merged
@@ -39,6 +42,36 @@ def toy_arrays(train=61, test=23, side=8, classes=3):
         images = rng.integers(0, 200, (count, side, side, 3)) + 20 * (labels[:, None] == np.arange(3))[:, None, None]
         arrays |= {f"{role}_images": images.astype(np.uint8), f"{role}_labels": labels}
     return arrays
+
+
+class Memorizer(nn.Module):
+    """Its layer `recall` knows the class of the images that it has seen, and no other. `look` is an honest feature."""
+
+    def __init__(self, has_seen, labels):
+        super().__init__()
+        self.register_buffer("seen", has_seen.flatten(1))
+        self.register_buffer("answers", nn.functional.one_hot(torch.as_tensor(labels)).float())
+        self.recall, self.look = nn.Identity(), nn.Identity()
+
+    def forward(self, x, c_noise):
+        distance, nearest = torch.cdist(x.flatten(1), self.seen).min(1)
+        self.recall(self.answers[nearest] * (distance < 0.1)[:, None])
+        self.look(x[:, :, :4, :4].mean((2, 3)))
+        return x
+
+
+def memorizer(arrays, rows=slice(None)):
+    network = Memorizer(toy_images(arrays, "train")[rows], arrays["train_labels"][rows])
+    layouts = {"recall": "BC", "look": "BC"}
+    return wrap(network, (3, 8, 8), "x0", layers=list(layouts), layouts=layouts, name="memorizer")
+
+
+def save_picture(path, label=0, side=8):
+    """Noise whose brightest colour is the label, and that depends on the path alone."""
+    pixels = np.random.default_rng(zlib.crc32(str(path).encode())).integers(0, 100, (side, side, 3))
+    pixels[..., label] += 150
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels.astype(np.uint8)).save(path)
 
 
 def toy_images(arrays, role="test"):

@@ -13,9 +13,9 @@ def planned(**options):
     return make_plan(list(job.planned), job.grid, job.context)
 
 
-def test_planning_runs_nothing(passes):
-    plan = planned(sigmas=[0.1, 1], metrics=["icr", "generalization_score"], icr_size=10, icr_views=3, samples=7)
-    assert plan.sample_count == 2 * 3 * 10 + 7 and not passes
+def test_planning_extracts_nothing(passes):
+    plan = planned(sigmas=[0.1, 1], metrics=["icr", "generalization_score"], icr_size=50, icr_views=3, samples=7)
+    assert plan.sample_count == 2 * 3 * 50 + 7 and passes == [2]  # ICR asks for the layer's width
 
 
 def test_a_reference_level_is_kept_only_as_long_as_it_is_read():

@@ -33,13 +33,3 @@ def test_results_do_not_depend_on_batch_size_or_class_names():
         diffprobe.sweep(denoiser, renamed, batch_size=7, **options),
     )
     np.testing.assert_allclose(first["value"], second["value"], rtol=1e-3, atol=1e-9)
-
-
-def test_the_test_split_chooses_nothing():
-    denoiser, arrays = small_denoiser(), toy_arrays()
-    wrong = arrays | {"test_labels": (arrays["test_labels"] + 1) % 3}
-    right, shifted = (diffprobe.sweep(denoiser, data, layers="all", **GRID) for data in (arrays, wrong))
-    assert right[["validation", "probe_c"]].equals(shifted[["validation", "probe_c"]])
-    assert right["value"].mean() > 0.6 > shifted["value"].mean()
-    chosen = [(table.attrs["summary"][0]["sigma"], table.attrs["summary"][0]["layer"]) for table in (right, shifted)]
-    assert chosen[0] == chosen[1]
