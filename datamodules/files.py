@@ -15,6 +15,7 @@ class ImageFolder(DataModule):
         value_range: The values of black and white, if they are not 0 and 1, 255 or 65535.
         labels: `folders` to take the first level of folders as classes, or `none`. By default it is inferred.
         label_column: The column of a file of labels, if it has several that could be meant.
+        keep_copies: Treat equal images as different samples, also across splits.
     """
 
     def __init__(
@@ -24,11 +25,12 @@ class ImageFolder(DataModule):
         value_range: list[float] | None = None,
         labels: str = "auto",
         label_column: str | None = None,
+        keep_copies: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        labelling = {"labels": labels, "label_column": label_column}
-        self.use("folder", path=absolute(path), channels=channels, value_range=value_range, **labelling)
+        choices = {"labels": labels, "label_column": label_column, "keep_copies": keep_copies}
+        self.use("folder", path=absolute(path), channels=channels, value_range=value_range, **choices)
 
 
 class Arrays(DataModule):
@@ -37,8 +39,11 @@ class Arrays(DataModule):
     Args:
         path: The file.
         value_range: The values of black and white, if they are not 0 and 1, -1 and 1, or 0 and 255.
+        keep_copies: Treat equal samples as different ones, also across splits.
     """
 
-    def __init__(self, path: str | Path, value_range: list[float] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, path: str | Path, value_range: list[float] | None = None, keep_copies: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.use("npz", path=absolute(path), value_range=value_range)
+        self.use("npz", path=absolute(path), value_range=value_range, keep_copies=keep_copies)

@@ -140,7 +140,7 @@ def test_accented_names_in_an_ascii_locale():
         save_picture(f"données/{('été', 'hiver')[number % 2]}/{number}.png", number % 2)
     data = {"data.class_path": "ImageFolder", "data.init_args.path": "données"}
     write_config(changes=data | {"model.init_args.name": "modèle", "trainer.default_root_dir": None, "csnr": None})
-    assert "été, hiver" in finish(start(*FIT, **ascii_locale))
+    assert "hiver, été" in finish(start(*FIT, **ascii_locale))
     finish(start("sweep", "runs/modèle", "--sigmas=0.1", "--out=résultats", **ascii_locale))
     finish(start("report", "résultats", **ascii_locale))
     code = "import diffprobe; diffprobe.sweep(*__import__('sys').argv[1:], sigmas=[0.1, 1], export=True)"

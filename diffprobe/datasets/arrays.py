@@ -23,18 +23,22 @@ MAX_BYTES = 16 * 2**30
 _KIND_OF_WORD = {"x": "samples", "images": "samples", "y": "labels", "labels": "labels"}
 
 
-def read_npz(path: str, value_range: Sequence[float] | None = None) -> DataSplits:
+def read_npz(path: str, value_range: Sequence[float] | None = None, keep_copies: bool = False) -> DataSplits:
     with reading(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
         if size > MAX_BYTES:
             raise InputError(f"{path} unpacks to {size / 2**30:.0f} GiB; the limit is 16. Use an image folder")
         with np.load(path, allow_pickle=False) as file:
-            return read_arrays(file, as_text(Path(path).stem), value_range, where=path)
+            return read_arrays(file, as_text(Path(path).stem), value_range, path, keep_copies)
 
 
 def read_arrays(
-    arrays: Mapping[str, Any], name: str = "arrays", value_range: Sequence[float] | None = None, where: str = "the data"
+    arrays: Mapping[str, Any],
+    name: str = "arrays",
+    value_range: Sequence[float] | None = None,
+    where: str = "the data",
+    keep_copies: bool = False,
 ) -> DataSplits:
     """From train_images and train_labels, or x_train and y_train, and perhaps the same for val and test."""
     sample_keys, label_keys = _keys_by_split(arrays, where)
@@ -53,7 +57,7 @@ def read_arrays(
         splits[role] = whole_split(role, storage, targets.get(role))
     unused = [key for key in arrays if key not in (*sample_keys.values(), *label_keys.values(), "classes")]
     left_out = [f"the arrays {listed(unused, 80)}"] if unused else []
-    return replace(assembled(name, splits, _class_names(values, arrays), left_out), label_note=doubt)
+    return replace(assembled(name, splits, _class_names(values, arrays), left_out, keep_copies), label_note=doubt)
 
 
 def _keys_by_split(arrays: Mapping[str, Any], where: str) -> tuple[dict[str, str], dict[str, str]]:

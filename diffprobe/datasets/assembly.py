@@ -16,12 +16,16 @@ _MOST_COPIES_IN_A_GIVEN_SPLIT = 0.5
 
 
 def assembled(
-    name: str, found: Mapping[str, Split], classes: Sequence[str], left_out: Sequence[str] = ()
+    name: str,
+    found: Mapping[str, Split],
+    classes: Sequence[str],
+    left_out: Sequence[str] = (),
+    keep_copies: bool = False,
 ) -> DataSplits:
     """`found` has a `train` split, and perhaps `validation` and `test`. A label of -1 is no label.
 
     Without a test split, the validation split is the test split, or else a fifth of each class. Unlabelled samples
-    of the training split are kept for the denoiser.
+    of the training split are kept for the denoiser. With `keep_copies`, equal samples count as different ones.
     """
     notes = list(left_out)
     splits = dict(found)
@@ -35,7 +39,7 @@ def assembled(
     if "test" not in splits and "validation" in splits:
         splits["test"] = replace(splits.pop("validation"), role="test")
     is_automatic = "test" not in splits and bool(classes)
-    splits = _with_originals(splits)
+    splits = _with_originals(splits, keep_copies)
     if is_automatic:
         splits["train"], splits["test"] = hold_out_test(splits["train"])
     train = splits["train"]
@@ -71,9 +75,10 @@ def _with_unlabelled(train: Split) -> Split:
     return train if len(rows) == len(train) else replace(train, index=rows)
 
 
-def _with_originals(splits: dict[str, Split]) -> dict[str, Split]:
+def _with_originals(splits: dict[str, Split], keep_copies: bool) -> dict[str, Split]:
     """Each sample gets a number that it shares with its copies, in whichever split they are."""
-    numbers = find_originals(*splits.values()).split([len(split) for split in splits.values()])
+    sizes = [len(split) for split in splits.values()]
+    numbers = (torch.arange(sum(sizes)) if keep_copies else find_originals(*splits.values())).split(sizes)
     marked = {}
     for (role, split), own in zip(splits.items(), numbers, strict=True):
         originals = -1 - torch.arange(len(split.storage))
@@ -102,7 +107,8 @@ def _without_copies(name: str, splits: dict[str, Split], notes: list[str]) -> tu
     if copied > _MOST_COPIES_IN_A_GIVEN_SPLIT * len(test):
         raise InputError(
             f"{copied:,} of the {len(test):,} test samples of {name} are copies of its training samples; "
-            "give other test samples, or none, and a fifth of each class is held out"
+            "give other test samples, or none, and a fifth of each class is held out. If such repeats belong to the "
+            "data, set keep_copies"
         )
     test = _new_samples(test, train.groups, notes)
     if "validation" not in splits:

@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from diffprobe.datasets.splits import Split
 from diffprobe.randomness import stream
 
-# Two images are one picture if they differ by less than this share of their contrast. JPEG at quality 75 mostly does.
+# Two images are one picture if they differ by less than this share of their contrast.
 _TOLERANCE = 0.15
+_FEW = 0.01
 _THUMBNAIL_SIDE = 4
 _BLOCK = 512
 
@@ -24,11 +25,17 @@ def find_originals(*splits: Split) -> Tensor:
     distance = torch.cat([_distance(*(_samples(splits, rows) for rows in some.T)) for some in pairs.split(_BLOCK)])
     exact = _first_of_each_group(pairs[distance == 0], len(labels))
     alike = _first_of_each_group(pairs[distance < _TOLERANCE], len(labels))
-    # Where most of a class's pictures are alike, that is what the class looks like.
+    alike = torch.where(_is_most_of_its_class(alike, exact, labels), exact, alike)
+    # Any large set has a few different pictures that look the same. Those few are not worth changing a split for.
+    return alike if (alike != exact).float().mean() > _FEW else exact
+
+
+def _is_most_of_its_class(groups: Tensor, exact: Tensor, labels: Tensor) -> Tensor:
+    """(N,). Where most of a class's different pictures are alike, that is just what the class looks like."""
     is_distinct = exact == torch.arange(len(labels))
     _, classes = labels.unique(return_inverse=True)
-    group_size = alike.bincount(is_distinct, minlength=len(labels))[alike]
-    return torch.where(2 * group_size > classes.bincount(is_distinct)[classes], exact, alike)
+    group_size = groups.bincount(is_distinct, minlength=len(labels))[groups]
+    return 2 * group_size > classes.bincount(is_distinct)[classes]
 
 
 def _sketch(x: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from diffprobe.datasets.label_files import ImageIndex, LabelTable, is_named_as_l
 from diffprobe.datasets.labels import numbered
 from diffprobe.datasets.listing import File, list_files
 from diffprobe.datasets.resizing import Resolution, sides
-from diffprobe.datasets.splits import DataSplits, whole_split
+from diffprobe.datasets.splits import DataSplits, Split, whole_split
 from diffprobe.errors import InputError, listed, require_choice
 from diffprobe.files import as_text
 
@@ -31,6 +31,7 @@ def read_folder(
     value_range: Sequence[float] | None = None,
     labels: str = "auto",
     label_column: str | None = None,
+    keep_copies: bool = False,
 ) -> DataSplits:
     """`path` is a folder, a zip archive, or a file of labels that lies above its images."""
     require_choice("source of labels", labels, ("auto", "folders", "none"))
@@ -56,7 +57,11 @@ def read_folder(
             labelling = inferred(splits, _label_tables(listing.files, splits, label_column), path)
     left_out += labelling.left_out + _other_files(listing.files, labelling)
     name = as_text(root.absolute().name if root.is_dir() else root.stem)
-    return _splits(name, labelling, Decoding(sides(resolution), channels, value_range), str(root), left_out)
+    labelled = _without_unlabelled_splits(labelling, left_out)
+    classes, targets = _classes(labelled, labelling.are_folder_names)
+    found = _decoded_splits(labelled, targets, Decoding(sides(resolution), channels, value_range), str(root))
+    data = assembled(name, found, classes, left_out, keep_copies)
+    return replace(data, label_note=labelling.source or labelling.doubt)
 
 
 def _label_tables(files: Sequence[File], splits: Splits, label_column: str | None) -> list[LabelTable]:
@@ -102,21 +107,25 @@ def _other_files(files: Sequence[File], labelling: Labelling) -> list[str]:
     return [f"files that are no images: {listed((f'{count:,} {kind}' for kind, count in kinds.most_common()), 60)}"]
 
 
-def _splits(name: str, labelling: Labelling, decoding: Decoding, where: str, left_out: list[str]) -> DataSplits:
-    entries_by_role = {}
+def _without_unlabelled_splits(labelling: Labelling, left_out: list[str]) -> Splits:
+    """A competition's test images have no labels, so they are not even decoded."""
+    kept = {}
     for role, entries in labelling.splits.items():
         if role == "train" or not labelling.source or any(entry.label for entry in entries):
-            entries_by_role[role] = entries
+            kept[role] = entries
         else:
             left_out.append(f"the {len(entries):,} {role} images, which have no labels")
-    classes, targets = _classes(entries_by_role, labelling.are_folder_names)
-    # All splits are decoded together, so that they get one value range and one report of damaged files.
-    pixels = decoded([entry.file for entries in entries_by_role.values() for entry in entries], decoding, where)
-    storages = pixels.split([len(entries) for entries in entries_by_role.values()])
-    splits = {}
-    for (role, entries), storage in zip(entries_by_role.items(), storages, strict=True):
-        splits[role] = whole_split(role, storage, targets[role], [str(entry.file.name) for entry in entries])
-    return replace(assembled(name, splits, classes, left_out), label_note=labelling.source or labelling.doubt)
+    return kept
+
+
+def _decoded_splits(splits: Splits, targets: dict[str, Tensor], decoding: Decoding, where: str) -> dict[str, Split]:
+    """All are decoded together, so that they get one value range and one report of damaged files."""
+    pixels = decoded([entry.file for entries in splits.values() for entry in entries], decoding, where)
+    storages = pixels.split([len(entries) for entries in splits.values()])
+    found = {}
+    for (role, entries), storage in zip(splits.items(), storages, strict=True):
+        found[role] = whole_split(role, storage, targets[role], [str(entry.file.name) for entry in entries])
+    return found
 
 
 def _classes(splits: Splits, are_folder_names: bool) -> tuple[list[str], dict[str, Tensor]]:

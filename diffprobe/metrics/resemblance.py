@@ -6,7 +6,8 @@ from torch import Tensor
 from diffprobe.metrics.csnr import class_basis
 
 _COMPONENTS = 8
-MOST_DISSIMILARITY = 0.4
+# On CIFAR-10, real images and trained models give under 0.1, untrained models 0.75 or more, and plain grey 1.
+MOST_DISSIMILARITY = 0.5
 
 
 def dissimilarity(samples: Tensor, training: Tensor) -> float:

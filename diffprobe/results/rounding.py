@@ -31,7 +31,7 @@ class RowFinder:
 
 
 def _numbers(row: Row) -> dict[str, float]:
-    """The cells of its identity that can be rounded: those of fractional columns, and any number that a metric added."""
+    """The cells of its identity that can be rounded: fractional columns, and any number that a metric added."""
     cells = {
         name: cell for name, cell in row.items() if name not in FINDINGS and COLUMNS.get(name) in (None, "float64")
     }

@@ -48,8 +48,10 @@ def test_a_few_copies_are_left_out_of_the_test_split_and_many_are_refused():
     arrays["test_images"][:3] = arrays["train_images"][:3]
     data = read_arrays(arrays)
     assert data.test.index.tolist() == list(range(3, 23)) and "3 test samples that are copies" in data.description()
+    arrays |= {"test_images": arrays["train_images"], "test_labels": arrays["train_labels"]}
     with pytest.raises(diffprobe.InputError, match="61 of the 61 test samples"):
-        read_arrays(arrays | {"test_images": arrays["train_images"], "test_labels": arrays["train_labels"]})
+        read_arrays(arrays)
+    assert len(read_arrays(arrays, keep_copies=True).test) == 61
 
 
 def test_one_copy_does_not_move_the_automatic_split():
@@ -69,6 +71,6 @@ def test_a_class_of_nearly_equal_images_holds_no_copies():
     assert (len(data.train), len(data.test), data.left_out) == (96, 24, [])
 
 
-def test_different_photographs_are_hardly_ever_copies(real_data):
+def test_different_photographs_are_no_copies(real_data):
     train = read_cifar10(str(real_data("cifar-10-batches-py"))).train.take(slice(10000))
-    assert len(find_originals(train).unique()) >= 9990
+    assert len(find_originals(train).unique()) == 10000
