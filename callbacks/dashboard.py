@@ -10,7 +10,7 @@ LAYOUT = {
         "CSNR": ["Multiline", ["^csnr/sigma="]],
     },
     "The peak": {
-        "Best held-out accuracy": ["Multiline", ["^probe_accuracy/best$"]],
+        "Best validation accuracy": ["Multiline", ["^probe_accuracy/best$"]],
         "Peak sigma": ["Margin", ["probe_accuracy/peak_sigma", "probe_accuracy/peak_from", "probe_accuracy/peak_to"]],
     },
     "Training": {

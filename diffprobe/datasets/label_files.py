@@ -97,8 +97,8 @@ def read_label_table(file: File, index: ImageIndex, label_column: str | None = N
     naming = _naming_column(rows, index)
     if naming is None:
         return None
-    has_header = not index.find(rows[0][naming], None) and not PurePosixPath(rows[0][naming]).suffix
-    header = rows.pop(0) if has_header else [""] * len(rows[0])
+    header, rows = _header_and_body(rows, naming, index)
+    has_header = any(header)
     splitting = next((at for at, name in enumerate(header) if " ".join(words(name)) in _SPLIT_HEADERS), None)
     others = [at for at in range(len(header)) if at not in (naming, splitting) and (header[at] or not has_header)]
     named = _label_columns(header, others, label_column)
@@ -109,6 +109,17 @@ def read_label_table(file: File, index: ImageIndex, label_column: str | None = N
         return LabelTable(file, doubt=doubt if has_header and others else "")
     table = _matched(file, rows, _Columns(naming, candidates[0], splitting), index)
     return replace(table, is_a_guess=not named and not is_named_as_labels(file))
+
+
+def _header_and_body(rows: Rows, naming: int, index: ImageIndex) -> tuple[list[str], Rows]:
+    """Titles and notes may stand above the header. Without a header, its cells are empty."""
+    first = next(at for at, row in enumerate(rows) if index.find(row[naming], None))
+    above = [at for at in range(first) if rows[at][naming] and not PurePosixPath(rows[at][naming]).suffix]
+    if not above:
+        return [""] * len(rows[0]), rows
+    columns = list(range(len(rows[0])))
+    at = max(above, key=lambda at: (bool(_label_columns(rows[at], columns, None)), sum(map(bool, rows[at]))))
+    return rows[at], rows[at + 1 :]
 
 
 def _matched(file: File, rows: Rows, columns: _Columns, index: ImageIndex) -> LabelTable:
@@ -133,6 +144,8 @@ def _matched(file: File, rows: Rows, columns: _Columns, index: ImageIndex) -> La
             return LabelTable(file, doubt=f"{file.name} gives {name} several labels")
         if role:
             roles[images[0]] = role
+    if columns.split is not None and 0 < len(roles) < len(labels):
+        return LabelTable(file, doubt=f"{file.name} has splits that are not called train, val or test")
     return LabelTable(file, labels, roles, missing=missing)
 
 
@@ -147,12 +160,13 @@ def _rows(file: File) -> Rows:
     elif suffix == ".jsonl":
         rows = _json_rows([json.loads(line) for line in text.splitlines() if line.strip()])
     else:
-        first_line = text.strip().partition("\n")[0]
-        delimiter = max("\t,;", key=first_line.count)
-        if delimiter in first_line or suffix != ".txt":
+        lines = text.strip().splitlines() or [""]
+        typical_line = max(lines[len(lines) // 2 :][:3], key=len)
+        delimiter = max("\t;,", key=typical_line.count)
+        if delimiter in typical_line or suffix != ".txt":
             rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
         else:
-            rows = [line.rsplit(maxsplit=1) for line in text.splitlines()]
+            rows = [line.rsplit(maxsplit=1) for line in lines]
     rows = [[cell.strip() for cell in row] for row in rows if any(row)]
     width = max(map(len, rows), default=0)
     return [row + [""] * (width - len(row)) for row in rows]

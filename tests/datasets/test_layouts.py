@@ -111,6 +111,7 @@ def test_shards_are_no_classes(pattern):
 
 TABLES = {
     "plain": (["file,label"], "{name},{pet}", {}),
+    "under a title": (["sep=,", "My pets", "Made,2020", "file,width,label"], "{name},8,{pet}", {}),
     "no header": ([], "{name},{pet}", {}),
     "stems": (["id,breed"], "{stem},{pet}", {}),
     "a spreadsheet's": (["Label;File Name"], '"{pet}";{name}', {"encoding": "utf-8-sig", "end": "\r\n"}),
