@@ -53,6 +53,9 @@ class Evaluation:
             for task in tasks:
                 if isinstance(task, SamplesTask):
                     self._sampler(task, model)
+        if self.ranks.is_writer:
+            for data in self._sweeps.named_by_tasks:
+                print(f"The callbacks use {data.description()}")
         self.names = ScalarNames(checked)
         self._settings = _described(sweep_tasks, checked)
         self._datasets = self._sweeps.digests()

@@ -1,6 +1,5 @@
 """The sweeps that serve a run's tasks at one step."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,14 +23,15 @@ class RunSweeps:
 
     def __init__(self, tasks: Sequence[SweepTask], model: Encoder, default_data: Any) -> None:
         self._data: dict[SweepTask, DataSplits] = {}
+        self.named_by_tasks: list[DataSplits] = []
         opened: dict[object, DataSplits] = {}
         for task in tasks:
             source = default_data if task.data is None else task.data
             key = source if isinstance(source, str | Path) else id(source)
             if key not in opened:
                 opened[key] = _named_apart(open_data(source, model), list(opened.values()))
-                if opened[key].left_out and task.data is not None:
-                    logging.getLogger("diffprobe").warning(opened[key].description())
+                if task.data is not None:
+                    self.named_by_tasks.append(opened[key])
             self._data[task] = opened[key]
             needs_training_data = any(metric.needs_training_data for metric in task.options.metric_objects())
             if needs_training_data and isinstance(default_data, HasSplits) and not is_trained_on(model, opened[key]):

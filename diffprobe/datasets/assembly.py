@@ -53,8 +53,29 @@ def assembled(
         classes=classes,
         validation=validation,
         has_automatic_test=is_automatic,
+        keeps_copies=keep_copies,
         left_out=notes,
     )
+
+
+def apart_from(training: DataSplits, data: DataSplits) -> DataSplits:
+    """The data without those test and validation samples that a denoiser has seen among its `training` data."""
+    tested = [split for split in (data.test, data.validation) if split is not None]
+    if data.keeps_copies or training.keeps_copies or training.seen.shape != data.test.shape or not len(data.test):
+        return data
+    splits = [replace(split, labels=torch.zeros_like(split.labels)) for split in (training.seen, *tested)]
+    _, in_test, *in_validation = (find_originals(*splits) < len(training.seen)).split([len(each) for each in splits])
+    if in_test.sum() > _MOST_COPIES_IN_A_GIVEN_SPLIT * len(in_test):
+        raise InputError(
+            f"{int(in_test.sum()):,} of the {len(in_test):,} test samples of {data.name} are in {training.name}, which "
+            "the denoiser trains on, and would score too high; probe on other samples, or set keep_copies"
+        )
+    count = sum(int(is_seen.sum()) for is_seen in (in_test, *in_validation))
+    if not count:
+        return data
+    validation = data.validation.take(~in_validation[0]) if data.validation is not None else None
+    left_out = [*data.left_out, f"{count:,} test or validation samples that are in {training.name}"]
+    return replace(data, test=data.test.take(~in_test), validation=validation, left_out=left_out)
 
 
 def _labelled(name: str, splits: dict[str, Split], notes: list[str]) -> dict[str, Split]:

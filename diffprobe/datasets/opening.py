@@ -8,6 +8,7 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from diffprobe.datasets.arrays import read_arrays
+from diffprobe.datasets.assembly import apart_from
 from diffprobe.datasets.images import Decoding
 from diffprobe.datasets.resizing import Resolution, in_colour_for, sides
 from diffprobe.datasets.specs import DataSpec
@@ -57,7 +58,7 @@ def open_data(
         raise InputError(
             f"data must be a name, a path, arrays, a Dataset or a diffprobe DataModule, not {type(data).__name__}{hint}"
         )
-    return in_colour_for(model.shape, splits)
+    return _apart_from_own_data(in_colour_for(model.shape, splits), model)
 
 
 def with_training_data(data: DataSplits, model: Encoder, root: str | None = None) -> DataSplits:
@@ -68,6 +69,18 @@ def with_training_data(data: DataSplits, model: Encoder, root: str | None = None
     if is_trained_on(model, data):
         return replace(data, mirrored=spec.flip and len(data.seen.shape) == 3)
     return data.for_denoiser_of(_open_recorded(replace(spec, probe_data=None), model, _Settings(root, None, {})))
+
+
+def _apart_from_own_data(data: DataSplits, model: Encoder) -> DataSplits:
+    """A labelled set is often a part of the folder that a run was trained on. That is checked if it still exists."""
+    spec = training_spec(model)
+    if spec is None or "path" not in spec.arguments or is_trained_on(model, data):
+        return data
+    try:
+        own = replace(spec, probe_data=None).open()
+    except InputError:
+        return data
+    return apart_from(own, data)
 
 
 def _in_memory(content: Mapping[str, Any], model: Encoder, settings: _Settings) -> DataSplits:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from diffprobe.datasets.arrays import read_npz
+from diffprobe.datasets.assembly import apart_from
 from diffprobe.datasets.folder import read_folder
 from diffprobe.datasets.label_files import LABEL_SUFFIXES
 from diffprobe.datasets.named import draw_molrg, read_cifar10, read_cifar100, read_digits, read_flowers
@@ -92,7 +93,7 @@ class DataSpec:
             return data
         spec = DataSpec.of(self.probe_data).sized_for(shape).under(self.arguments.get("root"))
         probed = replace(spec, resolution=list(shape[1:]) if are_images else None).open()
-        return in_colour_for(shape, probed).for_denoiser_of(data)
+        return apart_from(data, in_colour_for(shape, probed)).for_denoiser_of(data)
 
     def _subset(self, train: Split) -> Split:
         require_positive(subset_size=self.subset_size)

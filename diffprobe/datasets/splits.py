@@ -100,6 +100,7 @@ class DataSplits:
         validation: The data's own samples for choosing, if they have any besides the test split.
         origin: The data set that `seen` is from, if the probes have another.
         has_automatic_test: Whether the test split was cut from the training split.
+        keeps_copies: Whether the user has said that equal samples are to count as different ones.
         label_note: Where the labels come from, or why there are none.
         left_out: What the reader passed over.
     """
@@ -116,6 +117,7 @@ class DataSplits:
     validation: Split | None = None
     origin: "DataSplits | None" = None
     has_automatic_test: bool = False
+    keeps_copies: bool = False
     label_note: str = ""
     left_out: Sequence[str] = ()
 

@@ -21,7 +21,7 @@ def keep_freed_memory() -> None:
 
 def use_utf8() -> None:
     """In an ASCII locale Python can neither print an accented name nor make a folder of it. Only a restart helps."""
-    if sys.getfilesystemencoding() != "utf-8" and not sys.flags.utf8_mode:
+    if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
         os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 import torch
-from helpers import small_denoiser, toy_arrays
+from helpers import fit, small_denoiser, toy_arrays, write_config
 from PIL import Image
 
 import diffprobe
@@ -74,3 +74,16 @@ def test_a_class_of_nearly_equal_images_holds_no_copies():
 def test_different_photographs_are_no_copies(real_data):
     train = read_cifar10(str(real_data("cifar-10-batches-py"))).train.take(slice(10000))
     assert len(find_originals(train).unique()) == 10000
+
+
+def test_test_images_that_a_run_was_trained_on_are_left_out_or_refused(cli):
+    arrays = toy_arrays()
+    write_config(changes={"trainer.max_epochs": 1, "probe": None, "csnr": None})
+    np.savez("labelled.npz", **arrays)
+    np.savez("toy.npz", x_train=np.concatenate([arrays["train_images"], arrays["test_images"][:5]]))
+    assert "5 test or validation samples that are in toy" in fit(cli, "--data.probe_data=labelled.npz")
+    assert [diffprobe.sweep("run", data, sigmas=0.1)["n"][0] for data in (None, "labelled.npz", arrays)] == [18] * 3
+    part = {"x_train": arrays["train_images"], "y_train": arrays["train_labels"]}
+    with pytest.raises(diffprobe.InputError, match="13 of the 13 test samples of arrays are in toy"):
+        diffprobe.sweep("run", part, sigmas=0.1)
+    assert diffprobe.sweep("run", part, sigmas=0.1, data_args={"keep_copies": True})["n"][0] == 13
