@@ -94,6 +94,10 @@ class SafeCheckpoint(Checkpoint):
         for other in trainer.checkpoint_callbacks:
             if isinstance(other, ModelCheckpoint):  # its own `last` may hold weights only, or be a link
                 other.CHECKPOINT_NAME_LAST = "last-of-ModelCheckpoint"
+                if Path(other.dirpath or "", f"{other.filename}.ckpt").resolve() == last.resolve():
+                    raise InputError(
+                        f"ModelCheckpoint would overwrite {last}, which resumes the run; give it another filename"
+                    )
         self._is_training = True
         self._saved_step = trainer.global_step
         self._next_save_time = time.monotonic() + self.every_n_seconds

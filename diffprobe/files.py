@@ -50,7 +50,7 @@ def file_name(text: str, kept: str = ".=+-") -> str:
 
 def as_text(name: str) -> str:
     """A file's name as the same text in any locale, and on macOS, which stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="replace"))
+    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace"))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from diffprobe.datasets.splits import HasSplits
+from diffprobe.datasets.training_data import require_unseen_test
 from diffprobe.denoisers import Denoiser
 from diffprobe.denoisers.checkpoint import FORMAT_VERSION, KEY
 from diffprobe.denoisers.loss import NoisyBatch, denoising_loss
@@ -123,7 +124,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         datamodule = getattr(self.trainer, "datamodule", None)
         if not isinstance(datamodule, HasSplits):
             raise InputError("this module is built for its data; pass a diffprobe DataModule as `datamodule`")
-        self._loaded_step: int | None = None
+        self._of_checkpoint: Provenance | None = None
         self.data = datamodule.splits
         self.batch_size = datamodule.batch_size
         self.seed = run_seed()
@@ -152,8 +153,9 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
     @property
     def provenance(self) -> Provenance:
         seen = self.data.seen
-        step = self.global_step if self._loaded_step is None else self._loaded_step
-        return Provenance(self.name, step, self.seed, len(seen), self.data.spec, seen.fingerprint)
+        return self._of_checkpoint or Provenance(
+            self.name, self.global_step, self.seed, len(seen), self.data.spec, seen.fingerprint
+        )
 
     @property
     def evaluated_network(self) -> nn.Module:
@@ -269,7 +271,9 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         stored = checkpoint[KEY]
         self._check_same_model(stored, checkpoint["state_dict"])
         if self.trainer.state.fn != "fit":
-            self._loaded_step = checkpoint["global_step"]  # Lightning restores its own count only to go on training
+            # The checkpoint says how these weights were trained, whatever the config says now.
+            self._of_checkpoint = Provenance(**stored["provenance"], training_data=stored["training_data"])
+            require_unseen_test(self._of_checkpoint, self.data)
             return
         if stored["training_data"] != self.data.seen.fingerprint:
             raise InputError("the training data have changed since the checkpoint; train in a new folder")

@@ -9,8 +9,8 @@ import yaml
 from jsonargparse import ArgumentParser, set_loader
 
 from diffprobe.commands import COMMANDS
+from diffprobe.commands.run_config import placed
 from diffprobe.configs import read_config, read_value
-from diffprobe.denoisers.checkpoint import LAST
 from diffprobe.errors import InputError
 from diffprobe.networks import NETWORKS
 from diffprobe.sweeps.options import LISTS
@@ -65,19 +65,11 @@ def expanded(arguments: list[str]) -> list[str]:
 
 def _flag_as_meant(flag: str, text: str) -> str:
     if flag in ("--config", "-c"):
-        return json.dumps(_config_as_meant(_placed(read_config(text), Path(text).expanduser()), ""))
+        return json.dumps(_config_as_meant(placed(read_config(text), Path(text).expanduser()), ""))
     key = flag.lstrip("-")
     if _is_lone_item(key, text):
         return f"[{text}]"
     return _value_as_meant(key, text)
-
-
-def _placed(config: dict[str, Any], path: Path) -> dict[str, Any]:
-    """The config.yaml that `fit` wrote into a run folder means that folder, wherever it has been moved."""
-    is_written_by_fit = path.name == "config.yaml" and {"trainer", "checkpoint", "ckpt_path"} <= config.keys()
-    if is_written_by_fit and any((path.parent / name).exists() for name in (LAST, "results.csv")):
-        return config | {"trainer": config["trainer"] | {"default_root_dir": str(path.parent)}}
-    return config
 
 
 def _config_as_meant(value: Any, key: str) -> Any:

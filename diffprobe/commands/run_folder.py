@@ -13,6 +13,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from diffprobe.callbacks.dashboard import describe_run
 from diffprobe.callbacks.trainer_state import ranks_of, writers
 from diffprobe.code_digests import code_digests
+from diffprobe.commands.run_config import RECORD, recorded_config
 from diffprobe.configs import read_config
 from diffprobe.denoisers.checkpoint import LAST
 from diffprobe.errors import InputError, listed, reading
@@ -62,18 +63,20 @@ class RunFolder(Callback):
         self.config = config
         self._with_defaults = with_defaults
         self._lock = ExitStack()
-        self._code = code_digests(map(import_named, _class_paths([config["model"], config["data"]])))
+        self._code = code_digests(
+            map(import_named, _class_paths([config["model"], config["data"], config["trainer"]["callbacks"]]))
+        )
         self.has_trained = False
 
     def stored_config(self) -> Config:
-        return read_config(str(self.folder / "config.yaml"))
+        return read_config(str(recorded_config(self.folder)))
 
     def holds_this_run(self) -> bool:
         """Whether it has a checkpoint of this run. Another run's, or a sweep's results, are an error."""
         if not ((self.folder / LAST).exists() or (self.folder / "results.csv").exists()):
             return False
         advice = "choose another trainer.default_root_dir"
-        if not (self.folder / "config.yaml").exists():
+        if not recorded_config(self.folder).exists():
             raise InputError(f"{self.folder} holds results without a config.yaml; {advice}")
         changes = self._forbidden_changes()
         if changes:
@@ -116,7 +119,8 @@ class RunFolder(Callback):
             describe_run(writer, self.config, trainer.global_step)
 
     def _record(self) -> None:
-        write_text(self.folder / "config.yaml", yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
+        for name in (RECORD, "config.yaml"):
+            write_text(self.folder / name, yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
         if self._code:
             write_json(self.folder / "code.json", self._code)
 

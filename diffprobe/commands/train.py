@@ -104,6 +104,8 @@ class TrainingCLI(LightningCLI):
         self.folder = Path(given.default_root_dir or Path("runs", self.model.name)).expanduser()
         self.run_folder = RunFolder(self.folder, self._as_plain_values(self.config), self._with_defaults)
         self.is_resuming = self.command == "fit" and not given.fast_dev_run and self.run_folder.holds_this_run()
+        if given.barebones:
+            raise InputError("trainer.barebones would turn off the checkpoints and the results; fit needs them")
         settings: dict[str, Any] = dict(given) | self._budget()
         settings["default_root_dir"] = self.folder
         settings["precision"] = given.precision or self._precision()
@@ -172,9 +174,16 @@ class TrainingCLI(LightningCLI):
             if self.trainer.is_global_zero and not self.run_folder.has_trained:
                 print(f"{self.folder} had already finished, so nothing was trained. A larger budget continues it.")
         else:
-            self._fit(asked)
+            self._start(asked)
         if self.trainer.is_global_zero and self.command != "predict":
             self._print_results()
+
+    def _start(self, asked: str | None) -> None:
+        """A folder that has lost last.ckpt may go on from another of its own checkpoints, but not from a stranger's."""
+        is_foreign = asked is not None and not Path(asked).resolve().is_relative_to(self.folder.resolve())
+        if is_foreign and (self.folder / "results.csv").exists():
+            raise InputError(f"{self.folder} has results of its own; start from {asked} in a new folder")
+        self._fit(asked)
 
     def _resume(self, asked: str | None) -> None:
         """From the folder's own checkpoint, also if the run once began from another."""

@@ -66,7 +66,9 @@ def _keys_by_split(arrays: Mapping[str, Any], where: str) -> tuple[dict[str, str
     for key in arrays:
         kinds = [_KIND_OF_WORD[word] for word in words(key) if word in _KIND_OF_WORD]
         role = role_of(key)
-        if role not in (None, UNUSED):
+        if kinds and len(words(key)) == 1 and not any(map(role_of, arrays)):
+            found.setdefault(("train", kinds[0]), []).append(key)
+        elif role not in (None, UNUSED):
             found.setdefault((role, kinds[0] if kinds and len(words(key)) == 2 else "other"), []).append(key)
     samples = {}
     labels = {}

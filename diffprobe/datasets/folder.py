@@ -10,18 +10,25 @@ import torch
 from torch import Tensor
 
 from diffprobe.datasets.assembly import assembled
-from diffprobe.datasets.folder_labels import Labelling, Splits, from_folders, from_tables, inferred
+from diffprobe.datasets.folder_labels import (
+    Labelling,
+    Splits,
+    from_column,
+    from_folders,
+    from_tables,
+    inferred,
+    with_listed_splits,
+)
 from diffprobe.datasets.folder_splits import by_split
 from diffprobe.datasets.images import Decoding, decoded, is_image
-from diffprobe.datasets.label_files import ImageIndex, LabelTable, is_named_as_labels, may_hold_labels, read_label_table
+from diffprobe.datasets.label_files import ImageIndex, find_tables, read_label_table
 from diffprobe.datasets.labels import numbered
 from diffprobe.datasets.listing import File, list_files
 from diffprobe.datasets.resizing import Resolution, sides
+from diffprobe.datasets.roles import role_of, words
 from diffprobe.datasets.splits import DataSplits, Split, whole_split
 from diffprobe.errors import InputError, listed, require_choice
 from diffprobe.files import as_text
-
-_MOST_LABEL_FILES_IN_A_FOLDER = 20
 
 
 def read_folder(
@@ -54,7 +61,7 @@ def read_folder(
         elif labels == "folders":
             labelling = from_folders(splits, path)
         else:
-            labelling = inferred(splits, _label_tables(listing.files, splits, label_column), path)
+            labelling = _from_folder(listing.files, splits, label_column, path, left_out)
     left_out += labelling.left_out + _other_files(listing.files, labelling)
     name = as_text(root.absolute().name if root.is_dir() else root.stem)
     labelled = _without_unlabelled_splits(labelling, left_out)
@@ -64,30 +71,31 @@ def read_folder(
     return replace(data, label_note=labelling.source or labelling.doubt)
 
 
-def _label_tables(files: Sequence[File], splits: Splits, label_column: str | None) -> list[LabelTable]:
-    """A class folder's own files, such as boxes, are not opened. Nor are captions or records, one for each image."""
-    entries = [entry for members in splits.values() for entry in members]
-    candidates = [file for file in files if may_hold_labels(file)]
-    if not candidates:
-        return []
-    class_folders = {entry.file.name.parents[len(entry.folders) - 1] for entry in entries if entry.folders}
-    stems = {entry.file.name.with_suffix("") for entry in entries}
-    crowds = Counter(file.name.parent for file in candidates)
-    index = ImageIndex([entry.file for entry in entries])
-    tables = []
-    for file in candidates:
-        is_of_one_class = not class_folders.isdisjoint(file.name.parents) and not is_named_as_labels(file)
-        is_of_one_image = file.name.with_suffix("") in stems or crowds[file.name.parent] > _MOST_LABEL_FILES_IN_A_FOLDER
-        if not is_of_one_class and not is_of_one_image:
-            tables.append(read_label_table(file, index, label_column))
-    return [table for table in tables if table]
+def _from_folder(
+    files: Sequence[File], splits: Splits, label_column: str | None, where: str, left_out: list[str]
+) -> Labelling:
+    tables = find_tables(files, [entry for entries in splits.values() for entry in entries], label_column)
+    splits = with_listed_splits(splits, tables, left_out)
+    if len(splits) == 1:
+        unread = [file.name for file in files if _may_list_a_split(file)]
+        if unread:
+            left_out.append(f"any split in {listed(unread, 60)}, which could not be matched with the images")
+    if label_column is not None:
+        return from_column(splits, tables, label_column, where)
+    return inferred(splits, tables, where)
+
+
+def _may_list_a_split(file: File) -> bool:
+    return not is_image(file) and (
+        role_of(file.name.stem) in ("validation", "test") or "split" in words(file.name.stem)
+    )
 
 
 def _from_named_file(
     path: Path, files: Sequence[File], images: Sequence[File], label_column: str | None, left_out: list[str]
 ) -> Labelling:
     named = [file for file in files if Path(file.path) == path]
-    table = read_label_table(named[0], ImageIndex(images), label_column) if named else None
+    table = read_label_table(named[0], ImageIndex(images), label_column, is_named_by_user=True) if named else None
     if table is None:
         raise InputError(f"no column of {path} names the images in its folder")
     if not table.labels:
@@ -95,13 +103,14 @@ def _from_named_file(
     if len(table.labels) < len(images):
         left_out.append(f"{len(images) - len(table.labels):,} images that {path.name} does not name")
     named_images = [image for image in images if image in table.labels]
-    return from_tables(by_split(named_images, str(path.parent), left_out), [table])
+    splits = with_listed_splits(by_split(named_images, str(path.parent), left_out), [table], left_out)
+    return from_tables(splits, [table])
 
 
 def _other_files(files: Sequence[File], labelling: Labelling) -> list[str]:
     """A class whose files are all of an unknown kind must not vanish without a word."""
     others = [file for file in files if not is_image(file) and str(file.name) not in labelling.source]
-    kinds = Counter(file.name.suffix.lower() or file.name.name for file in others)
+    kinds = Counter(file.name.suffix.lower() or "with no suffix" for file in others)
     if not kinds:
         return []
     return [f"files that are no images: {listed((f'{count:,} {kind}' for kind, count in kinds.most_common()), 60)}"]

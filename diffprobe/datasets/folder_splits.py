@@ -41,7 +41,9 @@ def by_split(images: Sequence[File], where: str, left_out: list[str]) -> dict[st
         names.setdefault(role_of(name), []).append(name)
     if None in names:
         stray = folders[names[None][0]][0].file.name
-        raise InputError(f"{stray} in {where} lies beside the split folders, in no split; move it into one")
+        raise InputError(
+            f"{stray} in {where} lies beside the split folders, in no split; move its folder into one, or elsewhere"
+        )
     if UNUSED in names:
         left_out.append(f"the folders {listed(names.pop(UNUSED), 80)}")
     for role, same in names.items():

@@ -14,7 +14,7 @@ from diffprobe.datasets.resizing import Resolution, in_colour_for, sides
 from diffprobe.datasets.specs import DataSpec
 from diffprobe.datasets.splits import DataSplits, HasSplits
 from diffprobe.datasets.torch_datasets import as_arrays, is_dataset
-from diffprobe.datasets.training_data import is_trained_on, training_spec
+from diffprobe.datasets.training_data import followed, is_trained_on, require_unseen_test, training_spec
 from diffprobe.encoders import Encoder
 from diffprobe.errors import InputError
 
@@ -58,6 +58,7 @@ def open_data(
         raise InputError(
             f"data must be a name, a path, arrays, a Dataset or a diffprobe DataModule, not {type(data).__name__}{hint}"
         )
+    require_unseen_test(model.provenance, splits)
     return _apart_from_own_data(in_colour_for(model.shape, splits), model)
 
 
@@ -89,21 +90,30 @@ def _in_memory(content: Mapping[str, Any], model: Encoder, settings: _Settings) 
         decoding = Decoding(sides(settings.resolution or model.shape[1:] or None), model.shape[0])
         content = as_arrays(content, decoding)
         arguments = {"name": "dataset"} | arguments
-    return DataSpec("npz", resolution=settings.resolution).arrange(read_arrays(content, **arguments))
+    data = DataSpec("npz", resolution=settings.resolution).arrange(read_arrays(content, **arguments))
+    trained_on = training_spec(model)
+    if trained_on and trained_on.subset_size and trained_on.subset_size <= len(data.seen):
+        with_subset = replace(trained_on, probe_data=None, resolution=None).arrange(data)
+        if is_trained_on(model, with_subset):
+            return with_subset
+    return data
 
 
 def _own_data(model: Encoder, settings: _Settings) -> DataSplits:
     spec = training_spec(model)
     if spec is None:
         raise InputError(f"{model.provenance.name} does not record its data; give --data")
-    return _with_unseen_test(_open_recorded(spec, model, settings), model)
+    return _open_recorded(spec, model, settings)
 
 
 def _open_recorded(spec: DataSpec, model: Encoder, settings: _Settings) -> DataSplits:
     path = spec.arguments.get("path")
-    if path and not Path(path).exists():
+    if not path or Path(path).exists():
+        return settings.open(spec)
+    moved = _if_identical(followed(spec), model, settings)
+    if moved is None:
         raise InputError(f"{model.provenance.name} was trained on {path}, which is gone; give its new place as --data")
-    return settings.open(spec)
+    return moved
 
 
 def _named_data(asked: DataSpec, model: Encoder, settings: _Settings) -> DataSplits:
@@ -112,7 +122,7 @@ def _named_data(asked: DataSpec, model: Encoder, settings: _Settings) -> DataSpl
     if trained_on is not None and trained_on.kind == asked.kind:
         own = replace(trained_on, probe_data=None)
         if own.arguments.get("path") == asked.arguments.get("path"):
-            return _with_unseen_test(settings.open(own), model)
+            return settings.open(own)
         moved = _if_identical(own.at(asked.arguments["path"]), model, settings)
         if moved is not None:
             return moved
@@ -125,13 +135,3 @@ def _if_identical(spec: DataSpec, model: Encoder, settings: _Settings) -> DataSp
     except InputError:  # the run's settings do not even apply to these data
         return None
     return data if is_trained_on(model, data) else None
-
-
-def _with_unseen_test(data: DataSplits, model: Encoder) -> DataSplits:
-    """One file more or less moves an automatic split, and the new test split would hold the run's training samples."""
-    if data.has_automatic_test and data.origin is None and not is_trained_on(model, data):
-        raise InputError(
-            f"{data.name} has changed since {model.provenance.name} was trained on it, so its automatic test split now "
-            "holds training samples; restore it, or give data that have a test split of their own"
-        )
-    return data

@@ -62,7 +62,8 @@ class ProbeSamples:
             reason = f": {self.data.label_note}" if self.data.label_note else "; probe on labelled data"
             raise InputError(f"{user} needs labels, and {self.data.name} has none{reason}")
         if self.class_count < 2:
-            raise InputError(f"{user} needs two or more classes, and the training samples hold one class only")
+            found = self.data.description()
+            raise InputError(f"{user} needs two or more classes, and the training samples hold one class only. {found}")
 
     @cached_property
     def classes(self) -> Tensor:

@@ -6,7 +6,7 @@ UNUSED = "unused"
 _ROLE_OF_WORD = {
     **dict.fromkeys(["train", "training", "trainval", "trainset", "trainingset"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "valset", "validset", "dev", "eval"], "validation"),
-    **dict.fromkeys(["test", "testing", "testset"], "test"),
+    **dict.fromkeys(["test", "testing", "testset", "holdout"], "test"),
     **dict.fromkeys(["pred", "predict", "prediction", "predictions", "unlabeled", "unlabelled"], UNUSED),
 }
 

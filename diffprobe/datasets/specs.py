@@ -11,11 +11,11 @@ from typing import Any
 from diffprobe.datasets.arrays import read_npz
 from diffprobe.datasets.assembly import apart_from
 from diffprobe.datasets.folder import read_folder
-from diffprobe.datasets.label_files import LABEL_SUFFIXES
 from diffprobe.datasets.named import draw_molrg, read_cifar10, read_cifar100, read_digits, read_flowers
 from diffprobe.datasets.resizing import Resolution, in_colour_for, resized, sides
 from diffprobe.datasets.splits import DataSplits, Split
 from diffprobe.datasets.subsets import balanced_rows
+from diffprobe.datasets.table_rows import TABLE_SUFFIXES
 from diffprobe.errors import InputError, require_choice, require_positive
 
 NAMED: dict[str, Callable[..., DataSplits]] = {
@@ -26,7 +26,7 @@ NAMED: dict[str, Callable[..., DataSplits]] = {
     "molrg": draw_molrg,
 }
 READERS: dict[str, Callable[..., DataSplits]] = {**NAMED, "folder": read_folder, "npz": read_npz}
-_SUFFIXES_OF_IMAGE_SETS = (".zip", *LABEL_SUFFIXES)
+_SUFFIXES_OF_IMAGE_SETS = (".zip", *TABLE_SUFFIXES)
 
 
 def _takes(kind: str, argument: str) -> bool:

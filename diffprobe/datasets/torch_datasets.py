@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
 
 from diffprobe.datasets.arrays import MAX_BYTES
 from diffprobe.datasets.images import Decoding, fitted, upright
@@ -35,12 +35,21 @@ def as_arrays(datasets: Mapping[str, Any], decoding: Decoding) -> dict[str, Any]
         arrays[f"{role}_images"] = samples
         if labels:
             arrays[f"{role}_labels"] = np.array(labels)
-    names = {tuple(dataset.classes) for dataset in datasets.values() if hasattr(dataset, "classes")}
+    names = {classes for dataset in datasets.values() for classes in _class_lists(dataset)}
     if len(names) > 1:
         raise InputError("the data sets have different `classes`, so their labels do not mean the same")
     if names:
         arrays["classes"] = np.array(names.pop())
     return arrays
+
+
+def _class_lists(dataset: Any) -> list[tuple[str, ...]]:
+    """The names of the classes, once for each data set that this one is made of."""
+    if isinstance(dataset, Subset):
+        return _class_lists(dataset.dataset)
+    if isinstance(dataset, ConcatDataset):
+        return [classes for part in dataset.datasets for classes in _class_lists(part)]
+    return [tuple(dataset.classes)] if hasattr(dataset, "classes") else []
 
 
 def _read(dataset: Any, decoding: Decoding, what: str) -> tuple[np.ndarray, list[Any]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from diffprobe.datasets.specs import DataSpec
 from diffprobe.datasets.splits import DataSplits, Split
-from diffprobe.encoders import Encoder
+from diffprobe.encoders import Encoder, Provenance
 from diffprobe.errors import InputError, reading
 
 
@@ -17,18 +17,35 @@ def training_spec(model: Encoder) -> DataSpec | None:
         spec = DataSpec(**model.provenance.data)
         if (root := spec.arguments.get("root")) and not Path(root).is_dir():
             return replace(spec, arguments=spec.arguments | {"root": None})
-        if path := spec.arguments.get("path"):
-            spec = spec.at(_followed(path))
-        if spec.probe_data and Path(spec.probe_data).is_absolute():
-            spec = replace(spec, probe_data=_followed(spec.probe_data))
     return spec
 
 
-def _followed(path: str) -> str:
-    """Data that have moved with their project lie at the same ending of the path, under the working folder."""
+def followed(spec: DataSpec) -> DataSpec:
+    """Data that have moved with their project lie at the same ending of their path, under the working folder.
+
+    The caller must check that they are the same data.
+    """
+    moved = spec.at(_existing_ending(spec.arguments["path"]))
+    if spec.probe_data and Path(spec.probe_data).is_absolute():
+        return replace(moved, probe_data=_existing_ending(spec.probe_data))
+    return moved
+
+
+def _existing_ending(path: str) -> str:
     parts = Path(path).parts
     endings = [Path(*parts[start:]).absolute() for start in range(len(parts))]
     return next((str(ending) for ending in endings if ending.exists()), path)
+
+
+def require_unseen_test(trained: Provenance, data: DataSplits) -> None:
+    """One file more or less moves an automatic split, and the new test split would hold a run's training samples."""
+    paths = [(spec or {}).get("arguments", {}).get("path") for spec in (trained.data, data.spec)]
+    is_own = data.origin is None and paths[0] is not None and paths[0] == paths[1]
+    if is_own and data.has_automatic_test and trained.training_data != data.seen.fingerprint:
+        raise InputError(
+            f"{data.name} has changed since {trained.name} was trained on it, so its automatic test split now "
+            "holds training samples; restore it, or give data that have a test split of their own"
+        )
 
 
 def is_trained_on(model: Encoder, data: DataSplits) -> bool:

@@ -82,7 +82,10 @@ class Sweep:
         # A baseline that has seen nothing chooses on the same samples as the model.
         seen = self.main.context.seen if baseline.weights is None else None
         context = self._context(encoder, self.options.condition if is_conditional else None, seen)
-        job = SweepJob(context, grid, metrics, baseline.provenance, {"weights": baseline.weights})
+        try:
+            job = SweepJob(context, grid, metrics, baseline.provenance, {"weights": baseline.weights})
+        except InputError as error:
+            raise InputError(f"for {baseline.provenance.name}: {error}") from error
         self.jobs.append(job)
         if baseline.mixture is not None:
             self._closed_forms += closed_form_rows(job, baseline.mixture)

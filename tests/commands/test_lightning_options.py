@@ -55,6 +55,7 @@ def test_it_works_and_resumes(cli, option):
         (callback("EarlyStopping", monitor="val_loss"), "choose from train_loss, probe_accuracy/best"),
         (callback("ModelCheckpoint", monitor="probe_accuracy/sigma=0.06"), "does not give"),
         (callback("ModelCheckpoint", monitor="probe_accuracy/best"), "set its mode to max"),
+        (callback("ModelCheckpoint", filename="last"), "another filename"),
         ("--trainer.overfit_batches=1", "subset_size"),
         ("--trainer.val_check_interval=100", "no validation loop"),
         ("--trainer.accelerator=tpu", "torch_xla"),

@@ -59,6 +59,8 @@ def test_a_run_finds_data_that_moved_with_it(cli, monkeypatch):
         shutil.move(name, "project")
     monkeypatch.chdir("project")
     assert diffprobe.sweep("run", sigmas=0.1)["dataset"].tolist() == ["toy"]
+    np.savez("toy.npz", **toy_arrays(50))
+    assert "which is gone" in cli("sweep", "run", fails=True)
 
 
 def test_changed_test_data_do_not_join_the_earlier_steps(cli):
@@ -73,6 +75,7 @@ def test_an_automatic_split_that_has_moved_is_refused(cli):
     fit(cli)
     np.savez("toy.npz", x_train=arrays["train_images"], y_train=arrays["train_labels"])
     assert "now holds training samples" in cli("sweep", "run", fails=True)
+    assert "now holds training samples" in cli("test", "--config=run/config.yaml", fails=True)
 
 
 def test_results_survive_the_loss_of_their_checkpoints(cli):
@@ -114,3 +117,28 @@ def test_an_evaluation_carries_its_checkpoints_step(cli, command):
     for name, step in (("last", 8), ("step=3", 3), ("epoch=1-step=8", 8)):
         cli(command, "--config=run/config.yaml", f"--ckpt_path=run/checkpoints/{name}.ckpt")
         assert set(results(f"run/{command}")["step"]) == {step}
+
+
+def test_an_edited_config_in_the_run_folder_is_another_run(cli):
+    fit(cli)
+    text = Path("run/config.yaml").read_text()
+    Path("run/config.yaml").write_text(text.replace("lr: 0.001", "lr: 0.05"))
+    assert "lr was 0.001, is now 0.05" in cli("fit", "--config=run/config.yaml", fails=True)
+    Path("run/next.yaml").write_text(text.replace("lr: 0.001", "lr: 0.05").replace("dir: run", "dir: next"))
+    cli("fit", "--config=run/next.yaml")
+    assert not same_weights("run", "next")
+
+
+def test_an_evaluation_takes_the_checkpoints_word_for_what_was_seen(cli):
+    fit(cli)
+    cli("test", "--config=run/config.yaml", "--data.subset_size=12")
+    assert results("run/test")[["chosen_on", "subset_size"]].to_numpy().tolist() == [["test part", 61]] * 2
+
+
+def test_a_strangers_checkpoint_does_not_continue_these_results(cli):
+    fit(cli, "--seed_everything=1", out="other")
+    fit(cli)
+    shutil.rmtree("run/checkpoints")
+    assert "results of its own" in fit(
+        cli, "--ckpt_path=other/checkpoints/last.ckpt", "--trainer.max_epochs=2", fails=True
+    )

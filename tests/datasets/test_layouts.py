@@ -232,3 +232,60 @@ def test_a_class_with_no_readable_file_is_mentioned():
     Path("set/raw").mkdir()
     write("raw/0.dcm", ["x"])
     assert "left out: empty folders: empty; files that are no images: 1 .dcm" in check().description()
+
+
+def test_parts_with_a_table_of_several_columns():
+    named = pictures("HAM_images_part_{shard}/ISIC_{n}.png")
+    write("HAM_metadata.csv", ["image_id,dx,sex", *(f"{Path(name).stem},{PETS[label]},f" for name, label in named)])
+    assert "'dx', 'sex'; name one" in ImageFolder("set").splits.description()
+    check(label_column="dx")
+    with pytest.raises(InputError, match="column called 'DX'"):
+        check(label_column="DX")
+
+
+def test_class_folders_with_lists_of_the_splits():
+    named = [name.removeprefix("images/").removesuffix(".png") for name, _ in pictures("images/{pet}/{n}.png")]
+    write("train_test_split.txt", [f"{number + 100} 1" for number in range(20)])
+    assert "any split in train_test_split.txt" in check().description()
+    write("train.txt", named[:14])
+    write("test.txt", named[14:])
+    check(counts=(14, 0, 6))
+
+
+def test_a_column_that_marks_the_validation_images():
+    named = pictures("{n}.png")
+    write(
+        "labels.csv",
+        ["file,label,is_valid", *(f"{name},{PETS[label]},{n < 8}" for n, (name, label) in enumerate(named))],
+    )
+    check(counts=(12, 0, 8))
+    write(
+        "labels.csv", ["file,label,split", *(f"{name},{PETS[label]},{n % 3}" for n, (name, label) in enumerate(named))]
+    )
+    with pytest.raises(InputError, match="call the splits train"):
+        check()
+
+
+@pytest.mark.parametrize("folder", ["0000{}", "n0144{}"])
+def test_class_folders_with_numbered_lists_for_a_flat_test_folder(folder):
+    classes = [folder.format(label) for label in (0, 1)]
+    for n in range(20):
+        save_picture(f"set/train/{classes[n % 2]}/{n // 2}.png", n % 2)
+    write("val.txt", [f"{Path(name).name} {label}" for name, label in pictures("val/v{n}.png", 6)])
+    if folder.startswith("n"):
+        write("train.txt", [f"{classes[n % 2]}/{n // 2}.png {n % 2}" for n in range(20)])
+    check(classes=classes, counts=(20, 0, 6))
+
+
+def test_predictions_measurements_and_gaps_are_no_labels():
+    named = pictures("train/{n}.png", 22)
+    write("sizes.csv", ["file,width", *(f"{name},{8 + n % 2}" for n, (name, _) in enumerate(named))])
+    assert not ImageFolder("set").splits.classes
+    write("predictions.csv", ["file,label", *(f"{name},cat" for name, _ in pictures("test/{n}.png", 6))])
+    labels = [["bär", "bör"][label] for _, label in named[:20]] + ["NA", "#N/A"]
+    write(
+        "train.csv",
+        ["file,kind", *(f"{name},{label}" for (name, _), label in zip(named, labels, strict=True))],
+        "cp1252",
+    )
+    check(classes=[r"b\xe4r", r"b\xf6r"])

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from helpers import save_picture, small_denoiser, toy_arrays, toy_images
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Subset, TensorDataset
 from torchvision import datasets, transforms
 
 import diffprobe
@@ -30,3 +30,13 @@ def test_torchvisions_image_folder_is_the_same_as_the_folder():
     normalise = transforms.Compose([transforms.Resize(8), transforms.ToTensor(), transforms.Normalize(0.45, 0.22)])
     with pytest.raises(diffprobe.InputError, match="not clearly"):
         open_data(datasets.ImageFolder("set", normalise), model)
+
+
+def test_a_subset_keeps_its_classes_and_must_share_them_with_the_test_set():
+    for number in range(30):
+        save_picture(f"train/{'abc'[number % 3]}/{number}.png", number % 3)
+        save_picture(f"test/{'bc'[number % 2]}/{number}.png", 1 + number % 2)
+    train = Subset(datasets.ImageFolder("train"), range(0, 30, 2))
+    assert open_data(train, small_denoiser()).classes == ["a", "b", "c"]
+    with pytest.raises(diffprobe.InputError, match="different `classes`"):
+        open_data({"train": train, "test": datasets.ImageFolder("test")}, small_denoiser())
