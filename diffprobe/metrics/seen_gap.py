@@ -40,6 +40,7 @@ def accuracy_gap(seen_hits: Tensor, seen_labels: Tensor, test_hits: Tensor, test
         variance += _variance(correct, labels, weights, counts)
         deviations.append(sign * resampled_means(len(labels) * weights * (correct.double() - accuracy)))
     degrees = len(seen_hits) + len(test_hits) - 2
+    # Equal counts share their resamples. The two groups are unrelated, so one takes them in reverse.
     return around(gap, len(test_hits), deviations[0] + deviations[1][::-1], variance, degrees)
 
 

@@ -18,12 +18,16 @@ class RowFinder:
             self._rows.setdefault(_key_without_numbers(row), []).append(row)
 
     def originals(self, rounded: Row, with_value: bool) -> list[Row]:
-        """Those that agree in their identity, and perhaps in their value, as far as the row's digits go."""
+        """Those that agree in their identity, and perhaps in their value, as far as the row's digits go.
+
+        Without the value to vouch for it, a sigma of 1 stands for 0.6 only if the interval is rounded as coarsely.
+        """
         numbers = _numbers(rounded)
+        witnesses = [] if with_value else [rounded["ci_low"], rounded["ci_high"]]
         possible = []
         for row in self._rows.get(_key_without_numbers(rounded), []):
-            is_same_cell = all(_rounds_to(exact, numbers[name]) for name, exact in _numbers(row).items())
-            if is_same_cell and (not with_value or _rounds_to(row["value"], rounded["value"])):
+            is_same_cell = all(_rounds_to(exact, numbers[name], witnesses) for name, exact in _numbers(row).items())
+            if is_same_cell and (not with_value or _rounds_to(row["value"], rounded["value"], [])):
                 possible.append(row)
         if len(possible) < 2:
             return possible
@@ -43,8 +47,16 @@ def _key_without_numbers(row: Row) -> str:
     return row_key(row | dict.fromkeys(_numbers(row), "a number"))
 
 
-def _rounds_to(exact: float | None, shown: float) -> bool:
+def _rounds_to(exact: float | None, shown: float, witnesses: list[float]) -> bool:
+    """The `witnesses` were rounded like `shown`, whether to some decimals or to some significant digits."""
     if exact is None or not math.isfinite(shown):
         return cell_text(exact) == cell_text(shown)
-    last_digit = 10.0 ** min(0, int(Decimal(str(shown)).normalize().as_tuple().exponent))
-    return abs(exact - shown) <= 0.5001 * last_digit + 1e-14 * abs(shown)
+    step = _last_digit(shown)
+    for witness in witnesses:
+        if witness and math.isfinite(witness):
+            step = min(step, _last_digit(witness) * max(1, 10 * abs(shown / witness)))
+    return abs(exact - shown) <= 0.5001 * step + 1e-14 * abs(shown)
+
+
+def _last_digit(number: float) -> float:
+    return 10.0 ** min(0, int(Decimal(str(number)).normalize().as_tuple().exponent))

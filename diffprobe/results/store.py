@@ -1,24 +1,19 @@
 """A folder's rows: results.csv, with their replicates in bootstrap.npz."""
 
-import json
-import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from diffprobe.errors import InputError, cause_of, listed, reading
+from diffprobe.errors import InputError, listed, reading
 from diffprobe.files import atomic
 from diffprobe.results import format_1, format_2
+from diffprobe.results.backup import Backup
 from diffprobe.results.csv_files import read_csv, write_csv
 from diffprobe.results.manifest import read_manifest
 from diffprobe.results.rounding import RowFinder
 from diffprobe.results.table import (
     COLUMNS,
-    IF_CHOSEN,
-    REPLICATE_COLUMNS,
     Row,
     as_table,
     has_replicates,
@@ -43,7 +38,7 @@ class Results:
         if not path.exists():
             return cls()
         manifest = read_manifest(folder)
-        backup = _Backup.read(folder / "bootstrap.npz")
+        backup = Backup.read(folder / "bootstrap.npz")
         with reading(path):
             stored = _read_table(path)
             rows = stored.to_dict("records")
@@ -103,59 +98,8 @@ class Results:
     def save(self, folder: Path) -> None:
         """The backup goes first, so that every row of the table has its replicates whenever a kill comes."""
         _keep_table_of_earlier_format(folder / "results.csv")
-        _Backup.write(folder / "bootstrap.npz", {key: row for key, row in self._rows.items() if has_replicates(row)})
+        Backup.write(folder / "bootstrap.npz", {key: row for key, row in self._rows.items() if has_replicates(row)})
         write_csv(folder / "results.csv", without_replicates(self.table()))
-
-
-@dataclass
-class _Backup:
-    """What bootstrap.npz holds: replicates by their row's key and, from format 3 on, the exact `rows`."""
-
-    replicates: dict[str, np.ndarray] = field(default_factory=dict)
-    rows: list[Row] = field(default_factory=list)
-
-    @classmethod
-    def read(cls, path: Path) -> "_Backup":
-        """Empty if the file is missing or damaged. The table's own numbers do not depend on it."""
-        if not path.exists():
-            return cls()
-        try:
-            with np.load(path) as file:
-                replicates = dict(zip(file["keys"].tolist(), file["replicates"], strict=True))
-                if "rows" not in file:
-                    return cls(replicates)
-                rows = json.loads(file["rows"].tobytes())
-                chosen = iter(file["chosen_replicates"])
-            for row, own in zip(rows, replicates.values(), strict=True):
-                row["replicates"] = own
-                if not pd.isna(row.get(IF_CHOSEN["value"])):
-                    row[IF_CHOSEN["replicates"]] = next(chosen)
-        except Exception as error:  # zipfile, numpy and json each have errors of their own
-            logging.getLogger("diffprobe").warning("diffprobe: cannot read %s: %s", path, cause_of(error))
-            return cls()
-        return cls(replicates, rows)
-
-    @staticmethod
-    def write(path: Path, rows: dict[str, Row]) -> None:
-        cells = [
-            {name: _plain(cell) for name, cell in row.items() if name not in REPLICATE_COLUMNS} for row in rows.values()
-        ]
-        chosen = [row[IF_CHOSEN["replicates"]] for row in rows.values() if not pd.isna(row.get(IF_CHOSEN["value"]))]
-        with atomic(path) as file:
-            np.savez_compressed(
-                file,
-                keys=np.array(list(rows), str),
-                replicates=np.array([row["replicates"] for row in rows.values()], np.float32),
-                chosen_replicates=np.array(chosen, np.float32),
-                rows=np.frombuffer(json.dumps(cells).encode(), np.uint8),
-            )
-
-    def completed(self, rows: list[Row]) -> list[Row]:
-        """The table's rows with their replicates, and with the digits that a spreadsheet has dropped."""
-        if not self.rows:
-            return [row | {"replicates": self.replicates.get(row_key(row))} for row in rows]
-        finder = RowFinder(self.rows)
-        return [found for row in rows for found in finder.originals(row, with_value=True) or [row]]
 
 
 def _keep_table_of_earlier_format(path: Path) -> None:
@@ -167,12 +111,6 @@ def _keep_table_of_earlier_format(path: Path) -> None:
     if is_earlier:
         with atomic(path.with_name("results.before-0.3.csv")) as file:
             file.write(path.read_bytes())
-
-
-def _plain(cell: object) -> object:
-    if pd.isna(cell):
-        return None
-    return cell.item() if isinstance(cell, np.generic) else cell
 
 
 def _read_table(path: Path) -> pd.DataFrame:

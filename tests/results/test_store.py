@@ -72,6 +72,14 @@ def test_rows_without_replicates_get_no_shape_and_are_measured_again(damage, is_
     assert len(table) == 8 and np.isfinite(np.stack(table["replicates"])).all()
 
 
+def test_a_row_without_replicates_is_not_taken_for_its_neighbour():
+    denoiser = small_denoiser()
+    diffprobe.sweep(denoiser, toy_arrays(), "out", sigmas=[0.1, 1])
+    Path("out/bootstrap.npz").unlink()
+    diffprobe.sweep(denoiser, toy_arrays(), "out", sigmas=[0.14, 0.6])
+    assert diffprobe.read_results("out")["sigma"].tolist() == [0.1, 0.14, 0.6, 1]
+
+
 def test_a_deleted_row_stays_deleted_and_a_foreign_table_is_named():
     diffprobe.sweep(small_denoiser(), toy_arrays(), "out", **OPTIONS)
     table = pd.read_csv("out/results.csv")
