@@ -67,7 +67,14 @@ class Backup:
         if not self.rows:
             return [row | {"replicates": self.replicates.get(row_key(row))} for row in rows]
         finder = RowFinder(self.rows)
-        return [found for row in rows for found in finder.originals(row, with_value=True) or [row]]
+        keys = [row_key(row) for row in rows]
+        present = set(keys)
+        completed = []
+        for row, key in zip(rows, keys, strict=True):
+            originals = {row_key(each): each for each in finder.originals(row, with_value=True)}
+            # A row that the table has under its exact identity is not another's original.
+            completed += [each for own, each in originals.items() if own == key or own not in present] or [row]
+        return completed
 
 
 def _plain(cell: object) -> object:
