@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from diffprobe.results.style import ORANGE, RED, SIGMA, colour, finish, plain
+from diffprobe.results.style import ORANGE, RED, SIGMA, colour, finish, plain, ramp
 from diffprobe.results.summary import best_row, choosing_samples, marked_row
 from diffprobe.results.table import is_share, lower_is_better
 
@@ -56,6 +56,16 @@ def curve(
         ax.plot(best[x], best["value"], "*", color=shade, markersize=12, markeredgecolor="white", markeredgewidth=0.6)
 
 
+def layer_family(ax: Axes, layers: list[pd.DataFrame], label: str, style: str) -> None:
+    """A thin line for each layer of a series in which none is chosen. The legend names the first and the last."""
+    for at, (rows, shade) in enumerate(zip(layers, ramp(len(layers)), strict=True)):
+        name = plain(f"{label}, {rows['layer'].iloc[0]}") if at in (0, len(layers) - 1) else None
+        if rows["sigma"].isna().all():
+            ax.axhline(rows["value"].iloc[0], color=shade, linestyle=":", linewidth=1, label=name)
+        else:
+            ax.plot(rows["sigma"], rows["value"], style, color=shade, linewidth=1, marker=".", markersize=3, label=name)
+
+
 def compare(ax: Axes, table: pd.DataFrame, metric: str, title: str = "", mark: bool = True) -> None:
     """A finished panel of one metric, with a curve for each model, or for each input if there are both."""
     rows = table[table["metric"] == metric]
@@ -83,7 +93,8 @@ def heat_map(ax: Axes, rows: pd.DataFrame) -> None:
         if not np.isnan(value):
             _, green, _, _ = image.cmap(image.norm(value))
             ink = "black" if green > 0.62 else "white"
-            ax.text(column, row, f"{value:#.3g}", ha="center", va="center", fontsize=7, color=ink, in_layout=False)
+            text = f"{value:.3f}" if is_share(rows) else f"{value:#.3g}"
+            ax.text(column, row, text, ha="center", va="center", fontsize=7, color=ink, in_layout=False)
     best = best_row(rows)
     if best is not None:
         corner = (grid.columns.get_loc(best["sigma"]) - 0.5, layers.index(best["layer"]) - 0.5)

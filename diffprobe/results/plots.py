@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from diffprobe.results.drawing import axis_label, curve, heat_map, is_exact, tested_on
+from diffprobe.results.drawing import axis_label, curve, heat_map, is_exact, layer_family, tested_on
 from diffprobe.results.style import PALETTE, SIGMA, colour, finish, panels, plain, ramp
 from diffprobe.results.summary import choosing_samples, leading_curves, reported_row
 from diffprobe.results.table import identity_columns, is_reference, rows_like, series, variant_note, variant_suffix
@@ -63,22 +63,22 @@ def _move_long_legends(figure: Figure) -> None:
 def _metric_panel(ax: Axes, table: pd.DataFrame, shades: dict[tuple[str, str], str]) -> None:
     """`shades` remembers the colour of each model and variant from one panel to the next."""
     has_both_inputs = table["input"].nunique() > 1
-    lines = [(rows, line) for rows in series(table) for line in leading_curves(rows)]
-    for rows, line in lines:
+    for rows in series(table):
+        line, *others = leading_curves(rows)
         first = line.iloc[0]
         variant = variant_note(rows, table)
         words = [first["model"]]
         if has_both_inputs and pd.notna(first["sigma"]):
             words.append(first["input"])
-        if rows["layer"].nunique() > 1:
+        if rows["layer"].nunique() > 1 and not others:
             words.append(first["layer"])
         if variant:
             words.append(variant)
-        layer = "" if line["validation"].notna().any() or len(line) == len(rows) else first["layer"]
-        shade = shades.setdefault(
-            (first["model"], variant + layer), _free_colour(first["model"], list(shades.values()))
-        )
         is_dashed = is_exact(line) or (has_both_inputs and first["input"] == "noisy")
+        if others:
+            layer_family(ax, [line, *others], ", ".join(words), "--" if is_dashed else "-")
+            continue
+        shade = shades.setdefault((first["model"], variant), _free_colour(first["model"], list(shades.values())))
         curve(ax, line, ", ".join(words), shade, "--" if is_dashed else "-")
     finish(ax, axis_label(table))
 
