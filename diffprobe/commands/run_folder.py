@@ -63,9 +63,8 @@ class RunFolder(Callback):
         self.config = config
         self._with_defaults = with_defaults
         self._lock = ExitStack()
-        self._code = code_digests(
-            map(import_named, _class_paths([config["model"], config["data"], config["trainer"]["callbacks"]]))
-        )
+        trained_by = _class_paths([config["model"], config["data"], config["trainer"]["callbacks"]])
+        self._code = code_digests(map(import_named, trained_by))
         self.has_trained = False
 
     def stored_config(self) -> Config:
@@ -123,6 +122,8 @@ class RunFolder(Callback):
             write_text(self.folder / name, yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
         if self._code:
             write_json(self.folder / "code.json", self._code)
+        else:
+            (self.folder / "code.json").unlink(missing_ok=True)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._lock.close()

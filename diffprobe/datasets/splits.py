@@ -18,8 +18,8 @@ from diffprobe.theory import Mixture
 class Split:
     """The rows `index` of `storage`, which is uint8 images or float32 samples and may be memory-mapped.
 
-    `labels` and `names` have one entry for each row of the storage. A label is -1 where there is none. So has
-    `originals`, if copies were looked for: a number that a sample shares with its copies alone.
+    `labels`, `names` and `originals` have one entry for each row of the storage. A label is -1 where there is none.
+    `originals` is there if copies were looked for: a number that a sample shares with its copies alone.
     """
 
     role: str

@@ -112,7 +112,7 @@ def tested_on(table: pd.DataFrame) -> str:
     choosing = on_curves.dropna(subset="validation").drop_duplicates("chosen_on")
     marks = []
     if len(choosing):
-        sources = [choosing_samples(row).replace("other", "a part of the") for _, row in choosing.iterrows()]
+        sources = [choosing_samples(row) for _, row in choosing.iterrows()]
         marks.append(f"the level chosen on {' or '.join(sources)}")
     if (on_curves["validation"].isna() & on_curves["chosen_on"].isna()).any():
         marks.append("the best value")

@@ -13,7 +13,7 @@ _FLAT_WITHIN = 0.02
 _CHOOSING_SAMPLES = {
     "validation": "validation samples",
     "unused training": "unused training samples",
-    "test part": "other test samples",
+    "test part": "a part of the test samples",
     "training": "training samples",
 }
 _CELL = ["sigma", "timestep", "value", "ci_low", "ci_high", "probe_c"]

@@ -205,9 +205,8 @@ def rows_like(table: pd.DataFrame, row: pd.Series, columns: Sequence[str]) -> pd
 
 def series(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """The groups of rows that differ only in their level and layer, each by sigma."""
-    for _, rows in table.groupby(
-        [*identity_columns(table, without=("sigma", "layer")), "revision"], dropna=False, sort=False
-    ):
+    shared = [*identity_columns(table, without=("sigma", "layer")), "revision"]
+    for _, rows in table.groupby(shared, dropna=False, sort=False):
         yield rows.sort_values("sigma", kind="stable")
 
 

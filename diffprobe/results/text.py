@@ -12,7 +12,7 @@ from diffprobe.results.summary import (
     peak_columns,
     reported_row,
 )
-from diffprobe.results.table import lower_is_better, series, variant_note
+from diffprobe.results.table import IF_CHOSEN, lower_is_better, series, variant_note
 
 
 def as_text(table: pd.DataFrame) -> str:
@@ -81,9 +81,12 @@ def _place(row: pd.Series) -> str:
 
 
 def _choice(row: pd.Series) -> str:
-    count = "" if pd.isna(row["validation_n"]) else f"{row['validation_n']:,} "
-    choice = f"chosen by {row['validation']:.4g} on {count}{choosing_samples(row)}"
-    return f"from {row['n']:,} test samples; {choice}" if row["split"] == "test" and pd.notna(row["n"]) else choice
+    text = f"chosen by {row['validation']:.4g} on {choosing_samples(row)}"
+    if pd.notna(row["validation_n"]):
+        text += f" ({row['validation_n']:,})"
+    if pd.notna(row[IF_CHOSEN["n"]]):
+        text += f", and reported on the other {row['n']:,}"
+    return text
 
 
 def _shape(curve: pd.DataFrame) -> str:

@@ -59,9 +59,8 @@ def behaviour(
                 answer = encoder.run(given, sigma, _all_taps(encoder), sigma is not None, condition)
                 outputs += [*answer.features.values(), answer.posterior]
             level = "" if sigma is None else f" at sigma {sigma:.6g}"
-            parts[f"its output{level}{name}"] = tensor_fingerprint({str(at): each for at, each in enumerate(outputs)})[
-                :16
-            ]
+            fingerprint = tensor_fingerprint({str(at): each for at, each in enumerate(outputs)})
+            parts[f"its output{level}{name}"] = fingerprint[:16]
     return parts
 
 
@@ -76,9 +75,8 @@ def tap_fingerprints(encoder: Encoder, taps: Sequence[Tap]) -> dict[Tap, str]:
     fingerprints = {}
     for tap in taps:
         answer = tensor_fingerprint({"features": answers[tap]}) if tap in answers else None
-        fingerprints[tap] = digest(
-            tap.layer, repr(tap.layout), tap.readout.name, answer, code_digests([tap.readout.function])
-        )
+        code = code_digests([tap.readout.function])
+        fingerprints[tap] = digest(tap.layer, repr(tap.layout), tap.readout.name, answer, code)
     return fingerprints
 
 

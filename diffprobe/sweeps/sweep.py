@@ -49,9 +49,8 @@ class Sweep:
         )
         metrics = options.metric_objects()
         grid = self._grid(model, with_taps=options.export or needs_taps(metrics))
-        self.main = SweepJob(
-            self._context(model, options.condition, seen_by(model, data)), grid, metrics, model.provenance
-        )
+        context = self._context(model, options.condition, seen_by(model, data))
+        self.main = SweepJob(context, grid, metrics, model.provenance)
         self.jobs = [self.main]
         self._closed_forms: list[Row] = []
         for given in options.baselines:

@@ -91,7 +91,9 @@ def test_nothing_is_chosen_without_a_score(cli):
     fit(cli)
     text = cli("sweep", "run", "--sigmas=[0.1,1]", "--layers=all", "--test_size=6")
     assert "no score chooses among these" in text and "chosen by" not in text
-    assert "on 7 other test samples" in cli("sweep", "run", "--sigmas=[0.1,1]", "--layers=all", "--shots=1")
+    assert "on a part of the test samples (7), and reported on the other 16" in cli(
+        "sweep", "run", "--sigmas=[0.1,1]", "--layers=all", "--shots=1"
+    )
 
 
 def test_a_run_knows_its_unused_images_during_training_and_afterwards(cli):
