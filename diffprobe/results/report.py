@@ -23,7 +23,7 @@ h2 { border-top: 1px solid #ddd; padding-top: 1.2rem; overflow-wrap: anywhere }
 img { max-width: 100%; max-height: 52rem; display: block; margin: 1rem 0 }
 div, pre { overflow-x: auto } pre { background: #f6f6f6; padding: 1rem; font-size: 13px }
 table { border-collapse: collapse; margin: 1rem 0; font-size: 13px } summary { cursor: pointer; color: #0072B2 }
-th, td { text-align: left; padding: .25rem .7rem; border-bottom: 1px solid #e4e4e4 }
+th, td { text-align: left; padding: .25rem .5rem; border-bottom: 1px solid #e4e4e4 }
 """
 _PICTURES = {"samples.png": "Samples", "nearest_training_images.png": "Samples above their nearest training images"}
 _ALWAYS_SHOWN = ["model", "dataset", "subset_size", "metric", "input", "layer", "sigma"]
