@@ -15,7 +15,7 @@ from diffprobe.callbacks.monitors import ScalarNames, Scalars, scalars
 from diffprobe.callbacks.run_sweeps import RunSweeps
 from diffprobe.callbacks.showing import show_curves, show_images
 from diffprobe.callbacks.tasks import SamplesTask, SweepTask, Task
-from diffprobe.callbacks.trainer_state import evaluated_module, is_fitting, ranks_of, results_folder
+from diffprobe.callbacks.trainer_state import evaluated_module, is_fitting, results_folder
 from diffprobe.encoders import Encoder, Provenance
 from diffprobe.errors import InputError
 from diffprobe.randomness import run_seed
@@ -25,6 +25,7 @@ from diffprobe.results.table import Row, as_table
 from diffprobe.runtime.conditions import conditions_for
 from diffprobe.runtime.extraction import Extractor
 from diffprobe.runtime.generation import generate, sampling_levels
+from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.export import export_features
 from diffprobe.sweeps.job import PlannedRow
 from diffprobe.sweeps.sweep import Sweep
@@ -35,6 +36,7 @@ class Evaluation:
 
     Attributes:
         model_name: The `model` column of the run's own rows.
+        started_trained: Whether the run began with the weights of another model.
         results: The table. A `fit` continues the one in its folder.
         names: What each series is called among the scalars.
     """
@@ -43,13 +45,16 @@ class Evaluation:
         self.trainer = trainer
         self._loaded_step = loaded_step
         self.folder = results_folder(trainer)
-        self.ranks = replace(ranks_of(trainer), pause=self._allow_checkpoint)
+        self.ranks = replace(Ranks.of(trainer), pause=self._allow_checkpoint)
         sweep_tasks = [task for task in tasks if isinstance(task, SweepTask)]
         self._exporting_tasks = [task for task in sweep_tasks if task.options.export]
         with self._snapshot() as model:
             self.model_name = model.provenance.name
+            self.started_trained = model.provenance.started_from is not None
             self._sweeps = RunSweeps(sweep_tasks, model, getattr(trainer, "datamodule", None))
             checked = [self._sweeps.for_task(task, model, self.ranks) for task in sweep_tasks]
+            for sweep in checked:
+                sweep.check_conventions()
             for task in tasks:
                 if isinstance(task, SamplesTask):
                     self._sampler(task, model)

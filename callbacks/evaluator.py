@@ -31,7 +31,8 @@ class Request(Callback):
 class Evaluator(Callback):
     """Evaluates each request on its schedule, at the end of training, and in `validate` and `test`.
 
-    It sees a snapshot of the module's `denoiser`, and leaves the random number generators as they were.
+    A run that starts from a trained model is also evaluated at step 0. It sees a snapshot of the module's `denoiser`,
+    and leaves the random number generators as they were.
 
     Args:
         requests: Further requests, besides those among the Trainer's callbacks.
@@ -73,6 +74,9 @@ class Evaluator(Callback):
         has_just_resumed = trainer.global_step > 0 and not self._evaluated_at
         if has_just_resumed:  # the run may have been stopped inside this step's evaluation
             self._evaluate(trainer, self._due(trainer))
+        elif trainer.global_step == 0 and self._evaluation is not None and self._evaluation.started_trained:
+            self._evaluation.forget_present_step()  # an earlier attempt may have started from other weights
+            self._evaluate(trainer, self._tasks)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int

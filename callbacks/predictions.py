@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from diffprobe.callbacks.trainer_state import ranks_of
+from diffprobe.runtime.ranks import Ranks
 from diffprobe.files import atomic
 
 
@@ -25,7 +25,7 @@ class PredictionWriter(Callback):
             self.parts.append({name: value.cpu() for name, value in outputs.items()})
 
     def on_predict_end(self, trainer: Trainer, pl_module: Any) -> None:
-        parts = [part for parts_of_rank in ranks_of(trainer).gather(self.parts) for part in parts_of_rank]
+        parts = [part for parts_of_rank in Ranks.of(trainer).gather(self.parts) for part in parts_of_rank]
         if not trainer.is_global_zero:
             return
         order = torch.cat([part["ids"] for part in parts]).argsort()

@@ -13,6 +13,8 @@ from diffprobe.datasets.splits import HasSplits
 from diffprobe.datasets.training_data import is_trained_on
 from diffprobe.encoders import Encoder
 from diffprobe.files import digest
+from diffprobe.runtime.cache import FeatureCache
+from diffprobe.runtime.latents import LatentStore
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.sweeps.sweep import Sweep
@@ -23,6 +25,7 @@ class RunSweeps:
 
     def __init__(self, tasks: Sequence[SweepTask], model: Encoder, default_data: Any) -> None:
         self._data: dict[SweepTask, DataSplits] = {}
+        self._latent_store = LatentStore(FeatureCache())  # unlike features, latents are the same at every step
         self.named_by_tasks: list[DataSplits] = []
         opened: dict[object, DataSplits] = {}
         for task in tasks:
@@ -59,7 +62,7 @@ class RunSweeps:
     def _for_group(self, group: Sequence[SweepTask], model: Encoder, ranks: Ranks) -> Sweep:
         data = self._data[group[0]]
         options = group[0].options.changed(metrics=[metric for task in group for metric in task.options.metrics])
-        return Sweep(model, data, _capped(options, data), ranks)
+        return Sweep(model, data, _capped(options, data), ranks, latent_store=self._latent_store)
 
     def _differ_only_in_metrics(self, a: SweepTask, b: SweepTask) -> bool:
         return self._data[a] is self._data[b] and _all_but_metrics(a.options) == _all_but_metrics(b.options)

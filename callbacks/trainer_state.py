@@ -7,7 +7,6 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from diffprobe.runtime.ranks import Ranks
 from diffprobe.workarounds.lightning_internals import averaged_module
 
 
@@ -41,10 +40,6 @@ def evaluated_module(trainer: Trainer) -> LightningModule:
             if (average := averaged_module(averager)) is not None:
                 return average
     return trainer.lightning_module
-
-
-def ranks_of(trainer: Trainer) -> Ranks:
-    return Ranks(trainer.strategy.root_device, trainer.global_rank, trainer.world_size)
 
 
 def writers(trainer: Trainer) -> list[Any]:

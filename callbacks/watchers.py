@@ -14,9 +14,7 @@ Watcher = EarlyStopping | ModelCheckpoint
 
 
 def _watchers_of(trainer: Trainer) -> list[Watcher]:
-    return [
-        each for each in callbacks_of(trainer) if isinstance(each, EarlyStopping | ModelCheckpoint) and each.monitor
-    ]
+    return [each for each in callbacks_of(trainer) if isinstance(each, Watcher) and each.monitor]
 
 
 def check_monitors(trainer: Trainer, modes: dict[str, str | None]) -> None:

@@ -13,6 +13,7 @@ from diffprobe.datamodules.batches import EvaluationBatches, Shard, TrainingBatc
 from diffprobe.datasets import DataSpec
 from diffprobe.datasets.specs import NAMED
 from diffprobe.datasets.splits import DataSplits
+from diffprobe.datasets.training_samples import PlainSamples
 from diffprobe.errors import InputError, checks_keywords, require_positive
 from diffprobe.randomness import run_seed
 
@@ -83,8 +84,11 @@ class DataModule(LightningDataModule):
         seen = self.splits.seen
         whole_size = len(seen) if self.spec.subset_size is None else len(seen.storage)
         steps = math.ceil((self.epoch_size or whole_size) / self.batch_size)
+        # A module that works in latents has them made once, and not at every step.
+        prepare = getattr(trainer.lightning_module, "training_samples", None)
+        samples = prepare(seen, self.splits.mirrored) if prepare else PlainSamples(seen)
         return TrainingBatches(
-            seen, self.batch_size, steps, self.splits.mirrored, run_seed(), lambda: trainer.global_step, shard
+            seen, samples, self.batch_size, steps, self.splits.mirrored, run_seed(), lambda: trainer.global_step, shard
         )
 
     def test_dataloader(self) -> EvaluationBatches:

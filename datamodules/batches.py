@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from diffprobe.datasets import Split
+from diffprobe.datasets.training_samples import TrainingSamples
 from diffprobe.randomness import stream
 
 
@@ -36,6 +37,7 @@ class TrainingBatches:
     def __init__(
         self,
         split: Split,
+        samples: TrainingSamples,
         batch_size: int,
         steps_per_epoch: int,
         flip: bool,
@@ -44,6 +46,7 @@ class TrainingBatches:
         shard: Shard,
     ) -> None:
         self.split = split
+        self.samples = samples
         self.batch_size = batch_size
         self.steps_per_epoch = steps_per_epoch
         self.flip = flip
@@ -62,11 +65,10 @@ class TrainingBatches:
         """The rows `part` of a step's batch."""
         offset = step * self.batch_size
         rows = self._shuffled_rows(offset + part.start, offset + part.stop)
-        x = self.split.samples(rows)
+        is_flipped = None
         if self.flip:
             is_flipped = torch.rand(self.batch_size, generator=stream(self.seed, "flip", step))[part] < 0.5
-            x = torch.where(is_flipped[:, None, None, None], x.flip(-1), x)
-        return x, self.split.targets.index_select(0, rows)
+        return self.samples.read(rows, is_flipped), self.split.targets.index_select(0, rows)
 
     def _shuffled_rows(self, start: int, stop: int) -> Tensor:
         """A stretch of the endless sequence of shuffles."""

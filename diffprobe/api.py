@@ -9,25 +9,22 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from diffprobe.datasets import open_data
-from diffprobe.datasets.opening import with_training_data
 from diffprobe.encoders import Encoder
 from diffprobe.encoders.readouts import ReadoutLike
-from diffprobe.errors import InputError, checks_keywords
-from diffprobe.loading import load
+from diffprobe.errors import checks_keywords
 from diffprobe.metrics.catalog import DEFAULT_METRIC, MetricLike
 from diffprobe.results.summary import summarise
 from diffprobe.results.table import without_replicates
-from diffprobe.runtime.cache import FeatureCache
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.folder import run_in_folder, run_in_memory
+from diffprobe.sweeps.lineup import Lineup, ModelLike
 from diffprobe.sweeps.options import SweepOptions
-from diffprobe.sweeps.sweep import Sweep
+from diffprobe.sweeps.planner import Planner
 
 
 @checks_keywords
 def sweep(
-    model: Encoder | str | Path,
+    model: ModelLike | Sequence[ModelLike],
     data: Any = None,
     out: str | Path | None = None,
     device: str | torch.device | None = None,
@@ -36,6 +33,9 @@ def sweep(
     data_args: dict[str, Any] | None = None,
     cache: bool = True,
     *,
+    name: str | None = None,
+    step: int | None = None,
+    all_checkpoints: bool = False,
     sigmas: float | Sequence[float] | None = None,
     timesteps: int | Sequence[int] | None = None,
     layers: str | Sequence[str] = "bottleneck",
@@ -58,20 +58,25 @@ def sweep(
     samples: int = 1000,
     descriptor: str = "pixels",
     export: bool = False,
+    check_convention: bool = True,
 ) -> pd.DataFrame:
     """Measure a model's features over noise levels and layers.
 
     Args:
-        model: From `load`, `wrap` or `wrap_encoder`, or anything that `load` takes.
+        model: From `load`, `wrap` or `wrap_encoder`, or anything that `load` takes, or a list of those.
         data: A name, an image folder or zip, a file of labels, an .npz, a DataModule, a torch Dataset, or a
             dictionary: of Datasets by split, or of train_images (N, H, W, C) or (N, C, H, W), train_labels (N,) and
             the same for val and test. By default a run's own.
-        out: A folder for results.csv, its manifest and plots. A second call resumes or extends it.
+        out: A folder for results.csv, its manifest and plots. A second call resumes it, or adds levels, layers,
+            steps or models.
         device: By default the GPU if there is one.
         data_root: Where named data sets are.
         resolution: Scale the images to this size.
         data_args: Further arguments for the data, such as {"labels": "coarse"}.
         cache: Keep features on disk, and use those that are there.
+        name: The `model` column. By default the model's own.
+        step: The `step` column, as in a training loop. By default the checkpoint's.
+        all_checkpoints: Take every checkpoint of each run folder, not its last alone.
         sigmas: Noise levels. By default those of the paper's ten that the model accepts.
         timesteps: Noise levels as a discrete model's timesteps, counted from 0.
         layers: Layer names, patterns such as `blocks.*`, `bottleneck` or `all`.
@@ -96,40 +101,23 @@ def sweep(
         samples: Generated samples for the generalization score.
         descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
         export: Also save each level's and layer's features in `out`, with labels and file names.
+        check_convention: Stop if the model denoises clearly better under another preconditioning.
 
     Returns:
         The results table, with a row for each number. `table.attrs["summary"]` lists each curve's best cell,
         shape and peak, and `table.attrs["data"]` says which splits and classes were taken.
     """
     options = SweepOptions.taken_from(locals())
-    if isinstance(model, str | Path):
-        model = load(model)
-    if not isinstance(model, Encoder):
-        raise InputError(f"a {type(model).__name__} is no denoiser; pass it through diffprobe.wrap or wrap_encoder")
+    lineup = Lineup(model, name=name, step=step, all_checkpoints=all_checkpoints)
     ranks = Ranks() if device is None else Ranks(torch.device(device))
-    planned = plan_sweep(model, data, options, ranks, data_root, resolution, data_args, cache)
-    splits = planned.samples.data
+    planner = Planner(data, options, ranks, data_root, resolution, data_args, cache)
+    folder = None if out is None else Path(out).expanduser()
+    first, sweeps = planner.plan_all(lineup, folder)
+    splits = first.samples.data
     if splits.left_out:
         logging.getLogger("diffprobe").warning(splits.description())
-    table = run_in_memory(planned) if out is None else run_in_folder(planned, Path(out).expanduser())
+    table = run_in_memory(sweeps) if folder is None else run_in_folder(sweeps, folder, ranks)
     public = without_replicates(table)
     public.attrs["summary"] = summarise(table).to_dict("records")
     public.attrs["data"] = splits.description()
     return public
-
-
-def plan_sweep(
-    model: Encoder,
-    data: Any,
-    options: SweepOptions,
-    ranks: Ranks,
-    data_root: str | None = None,
-    resolution: int | list[int] | None = None,
-    data_args: dict[str, Any] | None = None,
-    cache: bool = True,
-) -> Sweep:
-    """Opens the data and checks everything, for `sweep` and for the command."""
-    splits = open_data(data, model, data_root, resolution, data_args)
-    if any(metric.needs_training_data for metric in options.metric_objects()):
-        splits = with_training_data(splits, model, data_root)
-    return Sweep(model, splits, options, ranks, FeatureCache() if cache else None)

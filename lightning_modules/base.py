@@ -3,7 +3,10 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 import torch
@@ -11,22 +14,30 @@ from lightning.pytorch import Callback, LightningModule
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
-from diffprobe.datasets.splits import HasSplits
+from diffprobe.datasets.splits import HasSplits, Split
 from diffprobe.datasets.training_data import require_unseen_test
-from diffprobe.denoisers import Denoiser
+from diffprobe.datasets.training_samples import EncodedSamples, PlainSamples, TrainingSamples
+from diffprobe.denoisers import Denoiser, NoiseDistribution, Preconditioning
 from diffprobe.denoisers.checkpoint import FORMAT_VERSION, KEY
+from diffprobe.denoisers.latent import to_latents
 from diffprobe.denoisers.loss import NoisyBatch, denoising_loss
-from diffprobe.denoisers.preconditioning import named_preconditioning
-from diffprobe.denoisers.spec import DenoiserSpec, initial_network, network_name
+from diffprobe.denoisers.network import tolerates_bf16
+from diffprobe.denoisers.spec import DenoiserSpec
+from diffprobe.denoisers.weightings import as_weighting
 from diffprobe.encoders import Provenance
 from diffprobe.errors import InputError, checks_keywords, require_choice, require_positive, require_share
 from diffprobe.files import described, differences
-from diffprobe.lightning_modules.conditioning import conditioning_of
 from diffprobe.lightning_modules.ema import MovingAverage
 from diffprobe.lightning_modules.loss_terms import LossTerm, LossTerms
+from diffprobe.lightning_modules.starts import DEFAULT_PRECONDITIONING, FromModel, FromScratch, Start, users_class
 from diffprobe.lightning_modules.trainer_checks import check_trainer, check_whole_steps
+from diffprobe.loading.options import LoadOptions
 from diffprobe.networks import MLP, NetworkFactory
+from diffprobe.networks.groups import group
 from diffprobe.randomness import keyed, reseed, run_seed, sample_noise
+from diffprobe.runtime.cache import FeatureCache
+from diffprobe.runtime.extraction import Extractor
+from diffprobe.runtime.ranks import Ranks
 from diffprobe.workarounds import step_overhead
 from diffprobe.workarounds.lightning_internals import align_progress
 
@@ -38,7 +49,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     Args:
         network: Makes a module `F(x, c_noise)` from the shape of a sample.
-        preconditioning: ddpm, vp, edm, x0 or flow.
+        preconditioning: ddpm, vp, ve, edm, x0, flow, sit or repa. By default edm, or that of `init_from`.
         num_timesteps: The length of a ddpm or flow schedule.
         sigmas: Separate noise levels to train at.
         timesteps: The same, as timesteps of a ddpm or flow schedule.
@@ -51,6 +62,14 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         name: The `model` column of the results.
         label_dropout: For a network with classes: the share of samples that get the null class in place of theirs.
         loss_terms: Terms on hidden layers that are added to the denoising loss.
+        noise: The distribution of sigma: LogNormal, LogUniform or UniformFlowTime. By default the preconditioning's.
+        weighting: Of the error at each level: x0, noise, v, velocity, edm, min_snr, or module.function of sigma. By
+            default a plain squared error on what the network predicts.
+        time_scale: With flow, sit or repa: the network's time runs from 0 to this.
+        vae: The hub id or folder of a frozen auto-encoder, in whose latents the network is trained.
+        init_from: Train this model further: anything that `diffprobe.load` opens. It brings its own network.
+        prompt: If that model takes text: the text for all samples.
+        check_convention: Stop if that model denoises clearly better under another preconditioning.
     """
 
     per_level: ClassVar[bool] = False
@@ -61,7 +80,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
     def __init__(
         self,
         network: NetworkFactory = MLP,
-        preconditioning: str = "edm",
+        preconditioning: str | None = None,
         num_timesteps: int = 1000,
         sigmas: list[float] | None = None,
         timesteps: list[int] | None = None,
@@ -74,6 +93,13 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         name: str | None = None,
         label_dropout: float = 0.1,
         loss_terms: list[LossTerm] | None = None,
+        noise: NoiseDistribution | None = None,
+        weighting: str | None = None,
+        time_scale: float | None = None,
+        vae: str | None = None,
+        init_from: str | None = None,
+        prompt: str | None = None,
+        check_convention: bool = True,
     ) -> None:
         super().__init__()
         require_choice("optimizer", optimizer, ("adam", "adamw"))
@@ -82,15 +108,23 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         require_share(label_dropout=label_dropout)
         if isinstance(network, nn.Module):
             raise InputError("network must make a module from a shape: pass the class, or `lambda shape: module`")
-        self.make_network: NetworkFactory = network
+        if noise is not None and (self.per_level or sigmas is not None or timesteps is not None):
+            raise InputError("noise is a continuum of levels, so it goes with neither DAEs nor sigmas or timesteps")
         self.name = name or ("dae" if self.per_level else "diffusion")
+        self.noise = noise
+        self.weighting = None if weighting is None else as_weighting(weighting)
+        self._asked_levels = (sigmas, timesteps)
 
-        self.preconditioning_name = preconditioning
-        self.num_timesteps = num_timesteps
-        self.preconditioning = named_preconditioning(preconditioning, num_timesteps)
-        self.sigmas = []
-        if self.per_level or sigmas is not None or timesteps is not None:
-            self.sigmas = self.preconditioning.levels.grid(sigmas, timesteps)
+        self.start: Start
+        if init_from is not None:
+            options = LoadOptions(preconditioning, users_class(network), vae, time_scale, prompt)
+            self.start = FromModel(init_from, options, check_convention)
+        elif prompt is not None:
+            raise InputError("prompt is for a text-conditioned model that init_from names")
+        else:
+            self.start = FromScratch(
+                network, preconditioning or DEFAULT_PRECONDITIONING, num_timesteps, time_scale, vae
+            )
 
         is_adamw = optimizer == "adamw"
         if weight_decay is None:
@@ -106,13 +140,24 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         self.loss_terms = LossTerms(loss_terms)
         self.held_out_loss = MeanMetric(nan_strategy=float("nan"))  # "disable" would ignore the weights
 
+    @property
+    def preconditioning(self) -> Preconditioning:
+        return self.start.preconditioning
+
+    @cached_property
+    def sigmas(self) -> list[float]:
+        """The separate levels that it trains at, if any."""
+        if not self.per_level and self._asked_levels == (None, None):
+            return []
+        return self.start.levels.grid(*self._asked_levels)
+
     @abstractmethod
     def draw(self, count: int, device: torch.device) -> Tensor:
         """Noise levels from the global generator, shaped as in a `NoisyBatch`."""
 
     def loss(self, network: nn.Module, batch: NoisyBatch) -> Tensor:
         """The denoising loss alone."""
-        return denoising_loss(network, self.preconditioning, batch)
+        return denoising_loss(network, self.preconditioning, batch, self.weighting)
 
     # Building
 
@@ -133,29 +178,33 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     def _build(self) -> None:
         shape = self.data.seen.shape
-        example = initial_network(self.make_network, shape, self.seed)
-        self.conditioning = conditioning_of(example, self.data.seen.labels, self.label_dropout)
-        self.spec = DenoiserSpec(
-            shape=list(shape),
-            network=network_name(example),
-            arguments=getattr(example, "arguments", getattr(self.make_network, "keywords", {})),
-            preconditioning=self.preconditioning_name,
-            num_timesteps=self.num_timesteps,
-            sigmas=self.sigmas,
-            per_level=self.per_level,
-        )
-        self.network = self.spec.build(self.make_network, self.seed)
+        levels = self._level_of_each_network
+        networks = [self.start.network(shape, sigma, self.seed) for sigma in levels]
+        self.conditioning = self.start.conditioning(networks[0], self.data.seen.labels, self.label_dropout)
+        self.spec = replace(self.start.spec(shape, networks[0]), sigmas=self.sigmas, per_level=self.per_level)
+        self.start.check(self.data, Ranks.of(self.trainer))
+        self.network = group(networks) if self.per_level else networks[0]
         if self.moving_average:
             self.ema = copy.deepcopy(self.network).requires_grad_(False).eval()
         if self.loss_terms:
-            self.loss_terms.find_taps(self.spec.assemble(self.network, Provenance(self.name)))
+            self.loss_terms.find_taps(self.spec.assemble(self.network, Provenance(self.name), self.start.vae))
+
+    @property
+    def _level_of_each_network(self) -> Sequence[float | None]:
+        return self.sigmas if self.per_level or len(self.sigmas) == 1 else [None]
+
+    def continue_in(self, checkpoint: Path) -> None:
+        """Says, before `setup`, that this checkpoint is about to be restored."""
+        self.start = self.start.continued_in(checkpoint)
+
+    def tolerates_bf16(self, shape: tuple[int, ...]) -> bool:
+        return tolerates_bf16(self.start.network(shape, self._level_of_each_network[0], 0), self.preconditioning)
 
     @property
     def provenance(self) -> Provenance:
         seen = self.data.seen
-        return self._of_checkpoint or Provenance(
-            self.name, self.global_step, self.seed, len(seen), self.data.spec, seen.fingerprint
-        )
+        own = Provenance(self.name, self.global_step, self.seed, len(seen), self.data.spec, seen.fingerprint)
+        return self._of_checkpoint or self.start.described(own)
 
     @property
     def evaluated_network(self) -> nn.Module:
@@ -164,7 +213,30 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
     @property
     def denoiser(self) -> Denoiser:
         """A snapshot in evaluation mode, of the EMA weights where there are any."""
-        return self.spec.assemble(copy.deepcopy(self.evaluated_network), self.provenance).eval()
+        return self.spec.assemble(copy.deepcopy(self.evaluated_network), self.provenance, self._vae).eval()
+
+    # Latents
+
+    @property
+    def _vae(self) -> Any:
+        """It is no submodule, so that it stays out of the checkpoints and is not moved with the module."""
+        return None if self.start.vae is None else self.start.vae.to(self.device)
+
+    def training_samples(self, split: Split, mirrored: bool) -> TrainingSamples:
+        """What a DataModule's batches are read from. Collective."""
+        if self.start.vae is None:
+            return PlainSamples(split)
+        with keyed("latents"):
+            extractor = Extractor(self.denoiser, Ranks.of(self.trainer), cache=FeatureCache())
+            latents = extractor.latents_of(split)
+            return EncodedSamples(latents, extractor.latents_of(split, mirrored=True) if mirrored else None)
+
+    @torch.no_grad()
+    def _encoded(self, batch: Tensor) -> Tensor:
+        """In the space where noise is added. A batch may come that way."""
+        if self.start.vae is None or list(batch.shape[1:]) != self.spec.shape:
+            return batch
+        return to_latents(self._vae, batch)
 
     # Training
 
@@ -173,6 +245,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
         clean, labels = batch
+        clean = self._encoded(clean)
         trainer = self.trainer
         part = batch_idx % trainer.accumulate_grad_batches * trainer.world_size + trainer.global_rank
         reseed(clean.device, self.seed, "training", trainer.global_step, part)  # keys dropout as well
@@ -214,6 +287,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         clean, labels, ids = batch
         if not len(clean):
             return
+        clean = self._encoded(clean)
         ids = ids.cpu()
         with keyed(self.seed, "held-out levels"):
             sigma = self.draw(_HELD_OUT_LEVELS, torch.device("cpu"))
@@ -254,14 +328,11 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         steps = self.trainer.num_training_batches / self.trainer.accumulate_grad_batches
-        provenance = asdict(self.provenance)
-        training_data = provenance.pop("training_data")
         checkpoint[KEY] = {
             "format_version": FORMAT_VERSION,
             "denoiser": asdict(self.spec),
-            "provenance": provenance,
+            **self.provenance.for_checkpoint(),
             "weights": "ema" if self.moving_average else "network",
-            "training_data": training_data,
             "steps_per_epoch": math.ceil(steps) if math.isfinite(steps) else None,
         }
 
@@ -272,7 +343,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         self._check_same_model(stored, checkpoint["state_dict"])
         if self.trainer.state.fn != "fit":
             # The checkpoint says how these weights were trained, whatever the config says now.
-            self._of_checkpoint = Provenance(**stored["provenance"], training_data=stored["training_data"])
+            self._of_checkpoint = Provenance.of_checkpoint(stored)
             require_unseen_test(self._of_checkpoint, self.data)
             return
         if stored["training_data"] != self.data.seen.fingerprint:
@@ -282,7 +353,8 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         align_progress(checkpoint, stored["steps_per_epoch"], self.trainer.accumulate_grad_batches)
 
     def _check_same_model(self, stored: dict[str, Any], state: dict[str, Tensor]) -> None:
-        before = stored["denoiser"] | {"EMA": stored["weights"] == "ema", "loss terms' weights": _term_weights(state)}
+        spec = replace(DenoiserSpec(**stored["denoiser"]), vae=self.spec.vae)  # it is known by its weights
+        before = asdict(spec) | {"EMA": stored["weights"] == "ema", "loss terms' weights": _term_weights(state)}
         now = asdict(self.spec) | {
             "EMA": self.moving_average is not None,
             "loss terms' weights": _term_weights(self.state_dict()),

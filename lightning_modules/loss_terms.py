@@ -38,9 +38,11 @@ class LossTerms(nn.ModuleList):
     def __init__(self, terms: Iterable[LossTerm] | None = None) -> None:
         super().__init__(terms)
         self._tapped: list[tuple[LossTerm, Tap]] = []
+        self._output_item = 0
 
     def find_taps(self, model: Encoder) -> None:
         self._tapped = []
+        self._output_item = model.output_item
         for term in self:
             if not isinstance(term, LossTerm):
                 raise InputError(f"a loss term must be a subclass of LossTerm, and {type(term).__name__} is not")
@@ -54,7 +56,7 @@ class LossTerms(nn.ModuleList):
     ) -> Tensor:
         """`loss(network, batch)` plus every term, from that one forward pass."""
         recorder = Recorder([tap for _, tap in self._tapped])
-        with recorder.watching(network):
+        with recorder.watching(network, self._output_item):
             total = loss(network, batch)
         for term, tap in self._tapped:
             total = total + term.weight * term(recorder.features[tap], batch)

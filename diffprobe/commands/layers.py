@@ -2,7 +2,7 @@
 
 from diffprobe.commands.parsing import command_parser
 from diffprobe.commands.shared_options import add_model, load_model
-from diffprobe.denoisers import Levels
+from diffprobe.denoisers import Denoiser, Levels
 from diffprobe.encoders import Layout
 
 
@@ -10,7 +10,12 @@ def main(name: str, arguments: list[str]) -> None:
     parser = command_parser(name)
     add_model(parser)
     model = load_model(parser.parse_args(arguments))
-    print(f"{model.provenance.name}: input {' x '.join(map(str, model.shape))}, sigma {_valid(model.levels)}")
+    facts = [f"input {' x '.join(map(str, model.shape))}"]
+    if model.is_latent:
+        facts.append(f"latents {' x '.join(map(str, model.encoded_shape))}")
+    if isinstance(model, Denoiser):
+        facts.append(f"sigma {_valid(model.levels)}")
+    print(f"{model.provenance.name}: {', '.join(facts)}")
     shapes = model.layer_shapes()
     width = max(map(len, model.layers), default=0)
     for layer in model.layers:

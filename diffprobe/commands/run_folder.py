@@ -11,13 +11,14 @@ import yaml
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from diffprobe.callbacks.dashboard import describe_run
-from diffprobe.callbacks.trainer_state import ranks_of, writers
+from diffprobe.callbacks.trainer_state import writers
 from diffprobe.code_digests import code_digests
 from diffprobe.commands.run_config import RECORD, recorded_config
 from diffprobe.configs import read_config
 from diffprobe.denoisers.checkpoint import LAST
 from diffprobe.errors import InputError, listed, reading
 from diffprobe.files import Difference, described, differences, exclusive, write_json, write_text
+from diffprobe.runtime.ranks import Ranks
 from diffprobe.user_code import import_named
 
 # The budget, the hardware and the bookkeeping may change when a run is resumed.
@@ -40,11 +41,12 @@ _MAY_CHANGE = [
     "trainer.enable_*",
     "trainer.profiler*",
 ]
-# Data may move too. Their content is checked against the checkpoint and the manifest.
+# Data may move too, and so may an auto-encoder. Their content is checked against the checkpoint and the manifest.
 _PLACES_OF_DATA = [
     "data.init_args.root",
     "data.init_args.path",
     "data.init_args.probe_data",
+    "model.init_args.vae",
     "probe.*data",
     "csnr.*data",
 ]
@@ -64,6 +66,9 @@ class RunFolder(Callback):
         self._with_defaults = with_defaults
         self._lock = ExitStack()
         trained_by = _class_paths([config["model"], config["data"], config["trainer"]["callbacks"]])
+        weighting = config["model"].get("init_args", {}).get("weighting") or ""
+        if "." in weighting:
+            trained_by.add(weighting)
         self._code = code_digests(map(import_named, trained_by))
         self.has_trained = False
 
@@ -105,7 +110,7 @@ class RunFolder(Callback):
         return differences(_without(stored, _PLACES_OF_DATA), _without(present, _PLACES_OF_DATA))
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        ranks_of(trainer).on_writer(self._claim)
+        Ranks.of(trainer).on_writer(self._claim)
 
     def _claim(self) -> None:
         self._lock.enter_context(exclusive(self.folder))
@@ -113,7 +118,7 @@ class RunFolder(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.has_trained = True
-        ranks_of(trainer).on_writer(self._record)
+        Ranks.of(trainer).on_writer(self._record)
         for writer in writers(trainer):
             describe_run(writer, self.config, trainer.global_step)
 

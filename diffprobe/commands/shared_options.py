@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import torch
 
 from diffprobe.commands.parsing import Parser
-from diffprobe.denoisers import Denoiser
+from diffprobe.denoisers.preconditioning import PRECONDITIONINGS
+from diffprobe.encoders import Encoder
 from diffprobe.errors import InputError, require_choice, require_positive
-from diffprobe.loading import load
+from diffprobe.loading import load_with
+from diffprobe.loading.options import LoadOptions
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.user_code import import_named
 
@@ -18,14 +20,23 @@ class Processes(NamedTuple):
     nodes: int = 1
 
 
-def add_model(parser: Parser) -> None:
-    parser.add_argument("model", help="a run folder, checkpoint, diffusers folder or hub id, or EDM state dict")
-    parser.add_argument("--preconditioning", help="vp or edm, for an EDM state dict")
+def add_model(parser: Parser, several: bool = False) -> None:
+    kinds = "a run folder, a checkpoint or state dict, a diffusers or transformers folder or hub id, or timm/NAME"
+    parser.add_argument("model", nargs="+" if several else None, help=f"one or more of: {kinds}" if several else kinds)
+    parser.add_argument("--preconditioning", help=f"if the files do not say: {', '.join(PRECONDITIONINGS)}")
     parser.add_argument("--network", help="module.Class, for a checkpoint of a network that is not built in")
+    parser.add_argument("--vae", help="the hub id or folder of the auto-encoder, if the files do not name it")
+    parser.add_argument("--time_scale", type=float | None, help="with flow, sit or repa: the time runs from 0 to this")
+    parser.add_argument("--prompt", help="for a text-conditioned model: the text for all samples")
 
 
-def load_model(config: Any) -> Denoiser:
-    return load(config.model, config.preconditioning, import_named(config.network) if config.network else None)
+def load_options(config: Any) -> LoadOptions:
+    network = import_named(config.network) if config.network else None
+    return LoadOptions(config.preconditioning, network, config.vae, config.time_scale, config.prompt)
+
+
+def load_model(config: Any) -> Encoder:
+    return load_with(config.model, load_options(config))
 
 
 def add_devices(parser: Parser) -> None:

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from diffprobe.api import plan_sweep
 from diffprobe.commands.parsing import Parser, command_parser, expanded
-from diffprobe.commands.shared_options import add_devices, add_model, launch, load_model
+from diffprobe.commands.shared_options import add_devices, add_model, launch, load_options
 from diffprobe.results.text import as_text
 from diffprobe.sweeps.folder import default_folder, run_in_folder
+from diffprobe.sweeps.lineup import Lineup
 from diffprobe.sweeps.options import SweepOptions
+from diffprobe.sweeps.planner import Planner
 from diffprobe.user_code import allow_imports_from_working_folder
 
 
@@ -17,15 +18,15 @@ def main(name: str, arguments: list[str]) -> None:
     parser = _parser(name)
     config = parser.instantiate(parser.parse_args(expanded(arguments)))
     options = SweepOptions.taken_from(config)
-    model = load_model(config)
+    lineup = Lineup(config.model, load_options(config), config.name, config.step, config.all_checkpoints)
     ranks = launch(config)
-    sweep = plan_sweep(
-        model, config.data, options, ranks, config.data_root, config.resolution, config.data_args, config.cache
-    )
+    planner = Planner(config.data, options, ranks, config.data_root, config.resolution, config.data_args, config.cache)
+    out = Path(config.out).expanduser() if config.out else None
+    first, sweeps = planner.plan_all(lineup, out)
     if ranks.is_writer:
-        print(sweep.samples.data.description(), flush=True)
-    out = Path(config.out).expanduser() if config.out else default_folder(sweep)
-    table = run_in_folder(sweep, out)
+        print(first.samples.data.description(), flush=True)
+    out = out or default_folder(first, lineup.names if len(lineup) > 1 else ())
+    table = run_in_folder(sweeps, out, ranks)
     if ranks.is_writer:
         if len(table):
             print(as_text(table))
@@ -34,7 +35,10 @@ def main(name: str, arguments: list[str]) -> None:
 
 def _parser(name: str) -> Parser:
     parser = command_parser(name)
-    add_model(parser)
+    add_model(parser, several=True)
+    parser.add_argument("--all_checkpoints", type=bool, default=False, help="of each run, not its last alone")
+    parser.add_argument("--name", help="the `model` column; by default the model's own")
+    parser.add_argument("--step", type=int | None, help="the `step` column; by default the checkpoint's")
     parser.add_argument("--data", help="cifar10, cifar100, flowers102, digits, molrg, a folder, .zip, .csv or .npz")
     parser.add_argument("--out", help="the folder for the results; by default one under runs/sweeps")
     parser.add_argument("--data_root", help="where named sets are; by default $DIFFPROBE_DATA")

@@ -24,9 +24,9 @@ from diffprobe.commands.run_folder import RunFolder
 from diffprobe.commands.shared_options import torchrun_processes
 from diffprobe.datamodules import DataModule
 from diffprobe.denoisers.checkpoint import LAST, read_checkpoint
-from diffprobe.denoisers.network import tolerates_bf16
 from diffprobe.errors import InputError, require_positive
 from diffprobe.lightning_modules import DenoisingModule
+from diffprobe.lightning_modules.starts import DEFAULT_PRECONDITIONING
 from diffprobe.networks import NETWORKS
 from diffprobe.results.store import Results
 from diffprobe.results.table import latest
@@ -60,6 +60,7 @@ class TrainingParser(Parser, LightningArgumentParser):
     classes: ClassVar[dict[str, list[str]]] = {
         "model": ["Diffusion", "PerNoiseDAE"],
         "network": list(NETWORKS),
+        "noise": ["LogNormal", "LogUniform", "UniformFlowTime"],
         "data": [name for name in datamodules.__all__ if name != "DataModule"],
     }
 
@@ -99,11 +100,18 @@ class TrainingCLI(LightningCLI):
         for key, kind in REQUESTS.items():
             parser.add_argument(f"--{key}", type=kind | None, help=f"The {kind.__name__} callback; null for none.")
 
+    def before_instantiate_classes(self) -> None:
+        """A new model's config states its preconditioning, as those of earlier runs do."""
+        model = self.config.model.get("init_args", {})
+        if "preconditioning" in model and not model["preconditioning"] and not model.get("init_from"):
+            model["preconditioning"] = DEFAULT_PRECONDITIONING
+
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = self.config_init.trainer
         self.folder = Path(given.default_root_dir or Path("runs", self.model.name)).expanduser()
         self.run_folder = RunFolder(self.folder, self._as_plain_values(self.config), self._with_defaults)
         self.is_resuming = self.command == "fit" and not given.fast_dev_run and self.run_folder.holds_this_run()
+        self._tell_model_of_checkpoint()
         if given.barebones:
             raise InputError("trainer.barebones would turn off the checkpoints and the results; fit needs them")
         settings: dict[str, Any] = dict(given) | self._budget()
@@ -116,6 +124,15 @@ class TrainingCLI(LightningCLI):
         if given.benchmark is None and not given.deterministic:
             settings["benchmark"] = True
         return Trainer(**settings)
+
+    def _tell_model_of_checkpoint(self) -> None:
+        asked = self._asked_checkpoint()
+        checkpoint = self.folder / LAST if self.is_resuming or asked is None else Path(asked)
+        if checkpoint.is_file() and (self.is_resuming or asked or self.command != "fit"):
+            self.model.continue_in(checkpoint)
+
+    def _asked_checkpoint(self) -> str | None:
+        return None if self.config.ckpt_path == "last" else self.config.ckpt_path
 
     def _as_plain_values(self, config: Any) -> dict[str, Any]:
         return yaml.safe_load(self.parser.dump(config, skip_none=False, format="yaml"))
@@ -160,11 +177,10 @@ class TrainingCLI(LightningCLI):
         device = torch.device("cpu") if self.config.trainer.accelerator == "cpu" else default_device()
         if not has_fast_bf16(device):
             return "32-true"
-        network = self.model.make_network(self.datamodule.splits.seen.shape)
-        return "bf16-mixed" if tolerates_bf16(network, self.model.preconditioning) else "32-true"
+        return "bf16-mixed" if self.model.tolerates_bf16(self.datamodule.splits.seen.shape) else "32-true"
 
     def execute(self) -> None:
-        asked = None if self.config.ckpt_path == "last" else self.config.ckpt_path
+        asked = self._asked_checkpoint()
         if self.trainer.is_global_zero:
             self._print_data()
         if self.command != "fit":

@@ -60,7 +60,7 @@ class DataSpec:
 
     def sized_for(self, shape: tuple[int, ...]) -> "DataSpec":
         """Image files have no size of their own, so they take a model's."""
-        if len(shape) != 3 or not _takes(self.kind, "channels"):
+        if len(shape) != 3 or shape[0] not in (1, 3) or not _takes(self.kind, "channels"):
             return self
         return replace(self, resolution=list(shape[1:]), arguments=self.arguments | {"channels": shape[0]})
 

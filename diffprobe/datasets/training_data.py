@@ -50,12 +50,14 @@ def require_unseen_test(trained: Provenance, data: DataSplits) -> None:
 
 def is_trained_on(model: Encoder, data: DataSplits) -> bool:
     """Whether the model's training samples are, to the byte, those that the data offer a denoiser."""
-    return model.provenance.training_data == data.seen.fingerprint
+    recorded = model.provenance.training_data
+    return recorded is not None and recorded == data.seen.fingerprint
 
 
 def seen_by(model: Encoder, data: DataSplits) -> Split | None:
     """The samples of the probed training split that the model has seen. None if it may have seen any of them."""
-    return data.seen if data.origin is None and is_trained_on(model, data) else None
+    is_whole_story = data.origin is None and model.provenance.started_from is None
+    return data.seen if is_whole_story and is_trained_on(model, data) else None
 
 
 def require_training_data(model: Encoder, data: DataSplits, user: str) -> None:

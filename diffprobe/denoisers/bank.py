@@ -16,7 +16,7 @@ class DenoiserBank(Denoiser):
     def __init__(self, members: dict[float, Denoiser]) -> None:
         sigmas = tuple(sorted(members))
         first = members[sigmas[0]]
-        anatomy = Anatomy(first.layers, first.layouts, first.bottleneck)
+        anatomy = Anatomy(first.layers, first.layouts, first.bottleneck, first.output_item)
         super().__init__(first.shape, anatomy, replace(first.levels, only=sigmas), first.condition_spec)
         self.members = nn.ModuleList(members[sigma] for sigma in sigmas)
         if first.recipe is not None:
@@ -36,5 +36,23 @@ class DenoiserBank(Denoiser):
         return self.at(levels.pop()).denoise(x, sigma, condition, recorder)
 
     @property
+    def _first(self) -> Denoiser:
+        return self.at(self.levels.only[0])
+
+    @property
+    def encoded_shape(self) -> tuple[int, ...]:
+        return self._first.encoded_shape
+
+    @property
+    def auto_encoder(self) -> nn.Module:
+        return self._first.auto_encoder
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self._first.encode(x)
+
+    def decode(self, x: Tensor) -> Tensor:
+        return self._first.decode(x)
+
+    @property
     def tolerates_bf16(self) -> bool:
-        return self.at(self.levels.only[0]).tolerates_bf16
+        return self._first.tolerates_bf16

@@ -1,6 +1,7 @@
 """The denoiser interface."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -11,6 +12,9 @@ from diffprobe.encoders import Encoder, Recorder
 from diffprobe.encoders.discovery import Anatomy
 from diffprobe.errors import InputError
 
+if TYPE_CHECKING:
+    from diffprobe.denoisers.spec import DenoiserSpec
+
 
 class Denoiser(Encoder):
     """An encoder with noise levels, which also maps x = x0 + sigma * noise to an estimate of x0.
@@ -20,6 +24,7 @@ class Denoiser(Encoder):
     Attributes:
         levels: The noise levels it is valid at.
         condition_spec: The conditions that it accepts, or None if it takes none.
+        spec: The plain values that rebuild it, if `load` or `fit` made it.
     """
 
     def __init__(
@@ -28,6 +33,7 @@ class Denoiser(Encoder):
         super().__init__(shape, anatomy)
         self.levels = levels
         self.condition_spec = condition_spec
+        self.spec: DenoiserSpec | None = None
 
     def denoise(self, x: Tensor, sigma: Tensor, condition: Tensor | None, recorder: Recorder) -> Tensor:
         """The estimate of x0. Each layer's output goes to `recorder`, which may end the call early.

@@ -23,7 +23,9 @@ class ConditionSpec:
     def for_batch(self, condition: int | Tensor, count: int) -> Tensor:
         """One class, or a tensor (1, ...) or (count, ...), as a tensor (count, ...)."""
         if isinstance(condition, str):
-            raise InputError(f"a condition is a class index or a tensor, not the text {condition!r}")
+            raise InputError(
+                f"a condition is a class index or a tensor, not the text {condition!r}; for that, see load's prompt"
+            )
         batch = torch.atleast_1d(torch.as_tensor(condition))
         if len(batch) not in (1, count):
             raise InputError(f"the condition has shape {tuple(batch.shape)}; its first axis must be 1 or {count}")

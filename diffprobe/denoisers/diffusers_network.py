@@ -1,6 +1,8 @@
-"""A diffusers network behind the denoiser interface."""
+"""A diffusers network behind the denoiser interface, and as a network that `fit` can train."""
 
-import re
+import copy
+import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,85 +10,128 @@ import torch
 from torch import Tensor, nn
 
 from diffprobe.denoisers.condition_spec import ConditionSpec
-from diffprobe.denoisers.network import NetworkDenoiser
-from diffprobe.denoisers.preconditioning import Preconditioning
-from diffprobe.encoders import Layout
+from diffprobe.denoisers.diffusers_calls import NullInputs, call_diffusers
+from diffprobe.denoisers.diffusers_layers import DIT, FLUX, KINDS, diffusers_anatomy, kind_of
+from diffprobe.denoisers.latent import latent_shape
+from diffprobe.denoisers.network import NetworkDenoiser, public_config
+from diffprobe.denoisers.preconditioning import Preconditioning, is_shipped
 from diffprobe.encoders.discovery import Anatomy
-from diffprobe.errors import InputError
-
-_UNET_LAYER = re.compile(r"(?P<half>down|up)_blocks\.(?P<block>\d+)\.(?P<kind>resnets|attentions)\.(?P<index>\d+)")
-_TRANSFORMER_LAYER = re.compile(r"transformer_blocks\.\d+")
+from diffprobe.errors import InputError, require_choice
 
 
 class DiffusersDenoiser(NetworkDenoiser):
-    """A pixel-space diffusers network.
-
-    `null_inputs` are its keyword arguments that say nothing, each with a batch axis of one. If it has one such
-    input, a condition takes that one's place.
-    """
-
-    output_item = -1  # joint transformer blocks return (text, image)
+    """`inputs` are the network's keyword arguments when it has no condition, each with a batch axis of one."""
 
     def __init__(
-        self, network: Any, preconditioning: Preconditioning, null_inputs: dict[str, Tensor] | None = None
+        self,
+        network: Any,
+        preconditioning: Preconditioning,
+        inputs: dict[str, Tensor],
+        shape: Sequence[int],
+        anatomy: Anatomy | None = None,
     ) -> None:
-        null_inputs = null_inputs or {}
-        shape = _sample_shape(network)
-        super().__init__(network, preconditioning, shape, _anatomy(network, shape), _condition_spec(null_inputs))
-        self.conditioning = nn.Module()
-        for name, value in null_inputs.items():
-            self.conditioning.register_buffer(name, value)
+        anatomy = anatomy or diffusers_anatomy(network, shape)
+        super().__init__(network, preconditioning, shape, anatomy, _condition_spec(network, inputs))
+        self.conditioning = NullInputs(inputs)
         if network.config.get("time_embedding_type") == "learned":
             self.levels = replace(self.levels, only=self.levels.table)
-        prediction = getattr(preconditioning, "prediction", "flow")
-        self.recipe = [type(network).__name__, public_config(network), prediction, self.levels.table]
+        self.recipe = _recipe(network, preconditioning)
 
     def call_network(self, x: Tensor, c_noise: Tensor, condition: Tensor | None) -> Tensor:
-        inputs = {}
-        for name, null in self.conditioning.named_buffers():
-            inputs[name] = null.expand(len(x), *null.shape[1:]) if condition is None else condition
-        timestep = c_noise.round().long() if self.levels.only else c_noise
-        x = x.contiguous(memory_format=torch.channels_last)
-        prediction = self.network(x, timestep=timestep.expand(len(x)), return_dict=False, **inputs)[0]
-        # A model that also learns its variance puts it in the second half of the channels.
-        return prediction[:, : x.shape[1]]
+        return call_diffusers(self.network, x, c_noise, self.conditioning.for_batch(x, condition))
+
+    def trainable(self) -> "DiffusersNetwork":
+        return DiffusersNetwork(self.network, self.conditioning.tensors())
+
+    def sized_for(self, shape: Sequence[int]) -> "DiffusersDenoiser":
+        """FLUX was trained at many sizes, and its config names none."""
+        if kind_of(self.network) != FLUX or len(shape) != 3 or shape[0] != self.shape[0]:
+            return self
+        resized = copy.copy(self)
+        resized.shape = tuple(shape)
+        resized.layouts = diffusers_anatomy(self.network, latent_shape(self.vae, shape)).layouts
+        return resized
 
 
-def public_config(model: Any) -> dict[str, Any]:
-    return {name: value for name, value in model.config.items() if not name.startswith("_")}
+class DiffusersNetwork(nn.Module):
+    """A diffusers `model` with its null inputs, called as F(x, c_noise, condition) and rebuilt from `arguments`."""
+
+    def __init__(self, model: Any, inputs: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.model = model
+        self.inputs = NullInputs(inputs)
+        self.condition_classes = _classes(model, inputs) or 0
+        self.arguments = {
+            "kind": kind_of(model),
+            "config": json.loads(json.dumps(public_config(model))),
+            "input_shapes": {name: list(value.shape) for name, value in inputs.items()},
+        }
+
+    @classmethod
+    def from_arguments(
+        cls, shape: tuple[int, ...], kind: str, config: dict[str, Any], input_shapes: dict[str, list[int]]
+    ) -> "DiffusersNetwork":
+        """The weights and the inputs' values are yet to be loaded."""
+        import diffusers
+
+        require_choice("diffusers model class", kind, KINDS)
+        inputs = {
+            name: torch.zeros(size, dtype=torch.long if name == "class_labels" else torch.float32)
+            for name, size in input_shapes.items()
+        }
+        return cls(getattr(diffusers, kind).from_config(config), inputs)
+
+    def get_submodule(self, target: str) -> nn.Module:
+        """Layers keep the names that they have in the model."""
+        return self.model.get_submodule(target)
+
+    def forward(self, x: Tensor, c_noise: Tensor, condition: Tensor | None = None) -> Tensor:
+        return call_diffusers(self.model, x, c_noise, self.inputs.for_batch(x, condition))
 
 
-def _sample_shape(network: Any) -> tuple[int, int, int]:
-    size = network.config.sample_size
-    if size is None:
-        raise InputError("the model's config has no sample_size")
-    height, width = (size, size) if isinstance(size, int) else size
-    return network.config.in_channels, height, width
+def inputs_for_condition(network: Any, null_condition: Tensor | None) -> dict[str, Tensor]:
+    """The null inputs of a network that takes one condition or none."""
+    kind = kind_of(network)
+    if kind == DIT and null_condition is None:
+        null_condition = torch.tensor([network.config.num_embeds_ada_norm])
+    names = []
+    if kind == DIT or getattr(network, "class_embedding", None) is not None:
+        names.append("class_labels")
+    if kind == "UNet2DConditionModel":
+        names.append("encoder_hidden_states")
+    if len(names) > 1 or network.config.get("addition_embed_type") or "pooled_projection_dim" in network.config:
+        raise InputError("this network takes several conditions; give `call`, or open its pipeline with diffprobe.load")
+    if not names:
+        if null_condition is not None:
+            raise InputError("null_condition is given, but the network is not conditional")
+        return {}
+    if null_condition is None:
+        raise InputError(f"the network needs {names[0]}; give null_condition, which it gets when there is no condition")
+    return {names[0]: null_condition}
 
 
-def _condition_spec(null_inputs: dict[str, Tensor]) -> ConditionSpec | None:
-    if len(null_inputs) != 1:
+def _classes(network: Any, inputs: dict[str, Tensor]) -> int | None:
+    """The number of classes, if the row after theirs is the null one."""
+    if list(inputs) != ["class_labels"]:
         return None
-    ((name, null),) = null_inputs.items()
-    return ConditionSpec(classes=int(null) if name == "class_labels" else None, axes=null.ndim - 1)
+    if kind_of(network) == DIT:
+        return network.config.num_embeds_ada_norm
+    rows = network.config.get("num_class_embeds")
+    return rows - 1 if rows and inputs["class_labels"].tolist() == [rows - 1] else None
 
 
-def _anatomy(network: Any, shape: tuple[int, int, int]) -> Anatomy:
-    names = [name for name, _ in network.named_modules()]
-    blocks = [name for name in names if _TRANSFORMER_LAYER.fullmatch(name)]
-    if blocks:
-        patch = network.config.patch_size
-        return Anatomy(blocks, dict.fromkeys(blocks, Layout("BTC", grid=(shape[1] // patch, shape[2] // patch))))
-    middle = [name for name in names if name == "mid_block"]
-    layers = [*_unet_layers(names, "down"), *middle, *_unet_layers(names, "up")]
-    return Anatomy(layers, dict.fromkeys(layers, Layout("BCHW")), "mid_block" if middle else None)
+def _condition_spec(network: Any, inputs: dict[str, Tensor]) -> ConditionSpec | None:
+    if len(inputs) != 1:
+        return None
+    (null,) = inputs.values()
+    return ConditionSpec(classes=_classes(network, inputs), axes=null.ndim - 1)
 
 
-def _unet_layers(names: list[str], half: str) -> list[str]:
-    """Forward order, in which each attention follows the resnet of the same index."""
-    positions = {}
-    for name in names:
-        found = _UNET_LAYER.fullmatch(name)
-        if found and found["half"] == half:
-            positions[name] = (int(found["block"]), int(found["index"]), found["kind"] == "attentions")
-    return sorted(positions, key=lambda name: positions[name])
+def _recipe(network: Any, preconditioning: Preconditioning) -> list[Any] | None:
+    if not is_shipped(preconditioning):
+        return None
+    prediction = getattr(preconditioning, "prediction", "flow")
+    recipe = [kind_of(network), public_config(network), prediction, preconditioning.levels.table]
+    if preconditioning.settings() or not preconditioning.levels.table:
+        recipe += [type(preconditioning).__name__, preconditioning.settings()]
+    return recipe

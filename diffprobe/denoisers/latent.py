@@ -1,38 +1,61 @@
-"""Latent diffusion: an auto-encoder around the network."""
+"""The scaled latent space of a frozen diffusers auto-encoder."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from diffprobe.denoisers.diffusers_network import DiffusersDenoiser, public_config
-from diffprobe.denoisers.preconditioning import Preconditioning
+from diffprobe.errors import InputError
 
 
-class LatentDenoiser(DiffusersDenoiser):
-    """Data are images; noise, sigma and the posterior live in the scaled latent space."""
+def to_latents(vae: Any, images: Tensor) -> Tensor:
+    """The mean of each image's latent, scaled as the diffusion model sees it. It never runs in reduced precision."""
+    with torch.autocast(images.device.type, enabled=False):
+        encoded = vae.encode(images, return_dict=False)[0]
+    latents = encoded if isinstance(encoded, Tensor) else encoded.mode()
+    shift, scale = _shift_and_scale(vae, latents)
+    return (latents - shift) * scale
 
-    def __init__(
-        self, vae: Any, network: Any, preconditioning: Preconditioning, null_inputs: dict[str, Tensor]
-    ) -> None:
-        super().__init__(network, preconditioning, null_inputs)
-        self.vae = vae
-        self.scale = vae.config.scaling_factor
-        self.shift = vae.config.get("shift_factor") or 0.0
-        self.recipe.append(public_config(vae))
 
-        self._latent_shape = self.shape
-        _, height, width = self._latent_shape
-        factor = 2 ** (len(vae.config.block_out_channels) - 1)
-        self.shape = (vae.config.in_channels, height * factor, width * factor)
+def from_latents(vae: Any, latents: Tensor) -> Tensor:
+    shift, scale = _shift_and_scale(vae, latents)
+    return vae.decode(latents / scale + shift, return_dict=False)[0]
 
-    @property
-    def encoded_shape(self) -> tuple[int, ...]:
-        return self._latent_shape
 
-    def encode(self, x: Tensor) -> Tensor:
-        encoded = self.vae.encode(x, return_dict=False)[0]
-        latents = encoded if isinstance(encoded, Tensor) else encoded.mode()
-        return (latents - self.shift) * self.scale
+def _shift_and_scale(vae: Any, like: Tensor) -> tuple[Tensor | float, Tensor | float]:
+    config = vae.config
+    if config.get("latents_mean") is None or config.get("latents_std") is None:
+        return config.get("shift_factor") or 0.0, config.scaling_factor
+    mean = like.new_tensor(config.latents_mean).view(-1, 1, 1)
+    return mean, config.scaling_factor / like.new_tensor(config.latents_std).view(-1, 1, 1)
 
-    def decode(self, x: Tensor) -> Tensor:
-        return self.vae.decode(x / self.scale + self.shift, return_dict=False)[0]
+
+def _reduction(vae: Any) -> int:
+    return 2 ** (len(vae.config.block_out_channels) - 1)
+
+
+def _channels(vae: Any) -> int:
+    return vae.config.get("vq_embed_dim") or vae.config.latent_channels
+
+
+def latent_shape(vae: Any, shape: Sequence[int]) -> tuple[int, ...]:
+    """Of images of that shape. Without an auto-encoder, the shape itself."""
+    if vae is None:
+        return tuple(shape)
+    factor = _reduction(vae)
+    if len(shape) != 3 or shape[0] != vae.config.in_channels or shape[1] % factor or shape[2] % factor:
+        raise InputError(
+            f"the auto-encoder takes images of {vae.config.in_channels} channels whose sides are divisible by "
+            f"{factor}, not samples of shape {tuple(shape)}"
+        )
+    return _channels(vae), shape[1] // factor, shape[2] // factor
+
+
+def image_shape(vae: Any, shape: Sequence[int]) -> tuple[int, ...]:
+    """The inverse of `latent_shape`."""
+    if vae is None:
+        return tuple(shape)
+    if len(shape) != 3 or shape[0] != _channels(vae):
+        raise InputError(f"the auto-encoder's latents have {_channels(vae)} channels; the network takes {tuple(shape)}")
+    return vae.config.in_channels, shape[1] * _reduction(vae), shape[2] * _reduction(vae)

@@ -1,6 +1,5 @@
-"""The one training loss, and the noise distributions that it can be given."""
+"""The one training loss."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +8,7 @@ from torch.nn import functional as F
 
 from diffprobe.denoisers.network import call_network
 from diffprobe.denoisers.preconditioning import Preconditioning, per_sample
+from diffprobe.denoisers.weightings import Weighting
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,10 @@ class NoisyBatch:
     condition: Tensor | None = None
 
 
-def draw_sigmas(preconditioning: Preconditioning, levels: Sequence[float], count: int, device: torch.device) -> Tensor:
-    """(count,) from the preconditioning's continuum, or uniformly from `levels` if there are any."""
-    if not levels:
-        return preconditioning.draw(count, device)
-    return torch.tensor(levels, device=device)[torch.randint(len(levels), (count,), device=device)]
-
-
-def denoising_loss(network: nn.Module, preconditioning: Preconditioning, batch: NoisyBatch) -> Tensor:
-    """Equation 3 with the weight 1 / c_out^2, which is each of the DDPM, VP, EDM, x0 and flow weightings.
+def denoising_loss(
+    network: nn.Module, preconditioning: Preconditioning, batch: NoisyBatch, weighting: Weighting | None = None
+) -> Tensor:
+    """Equation 3. The default weight is 1 / c_out^2, which is each of the DDPM, VP, VE, EDM, x0 and flow weightings.
 
     Returns the mean over all elements, in float32.
     """
@@ -46,5 +41,8 @@ def denoising_loss(network: nn.Module, preconditioning: Preconditioning, batch: 
     c_skip, c_out, c_in, c_noise = preconditioning.scalings(batch.sigma)
     noisy = torch.addcmul(clean, per_sample(batch.sigma, clean), batch.noise)
     target = torch.addcmul(clean, per_sample(c_skip, clean), noisy, value=-1) / per_sample(c_out, clean)
-    prediction = call_network(network, per_sample(c_in, clean) * noisy, c_noise, batch.condition)
-    return F.mse_loss(prediction.float(), target)
+    prediction = call_network(network, preconditioning.network_input(noisy, c_in), c_noise, batch.condition)
+    if weighting is None:
+        return F.mse_loss(prediction.float(), target)
+    weights = weighting(batch.sigma) * c_out.square()
+    return (per_sample(weights, clean) * (prediction.float() - target).square()).mean()

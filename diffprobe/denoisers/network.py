@@ -1,29 +1,33 @@
 """A network behind its preconditioning."""
 
-import inspect
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from diffprobe.denoisers.base import Denoiser
 from diffprobe.denoisers.condition_spec import ConditionSpec
-from diffprobe.denoisers.preconditioning import Preconditioning, named_preconditioning, per_sample
-from diffprobe.encoders import Layout, Provenance, Recorder
-from diffprobe.encoders.discovery import Anatomy, discover
+from diffprobe.denoisers.latent import from_latents, image_shape, latent_shape, to_latents
+from diffprobe.denoisers.preconditioning import Preconditioning, per_sample
+from diffprobe.encoders import Recorder
+from diffprobe.encoders.discovery import Anatomy
 from diffprobe.encoders.network import convolves
-from diffprobe.errors import InputError, checks_keywords
-from diffprobe.networks import NETWORKS
+from diffprobe.encoders.outputs import main_tensor
+from diffprobe.errors import InputError
+
+Call = Callable[..., Any]  # (module, x, c_noise), and a condition if there is one
 
 
 class NetworkDenoiser(Denoiser):
     """D = c_skip x + c_out F(c_in x, c_noise, condition). Only F ever runs in reduced precision.
 
-    `null_condition` (1, ...) is what a conditional F gets when no condition is given.
+    Attributes:
+        null_condition: What a conditional F gets when no condition is given, (1, ...).
+        call: Runs the network, if it is not to be called as F is.
+        vae: The auto-encoder in whose latents F works, if any. Noise, sigma and the posterior then live there.
     """
 
-    output_item: ClassVar[int] = 0  # which item is read of a layer that returns a tuple
     null_condition: Tensor | None
 
     def __init__(
@@ -34,33 +38,84 @@ class NetworkDenoiser(Denoiser):
         anatomy: Anatomy,
         condition_spec: ConditionSpec | None = None,
         null_condition: Tensor | None = None,
+        call: Call | None = None,
     ) -> None:
         super().__init__(shape, anatomy, preconditioning.levels, condition_spec)
         self.network = network
         self.preconditioning = preconditioning
+        self.call = call
+        self.vae: Any = None
         self.register_buffer("null_condition", null_condition)
 
     def call_network(self, x: Tensor, c_noise: Tensor, condition: Tensor | None) -> Tensor:
-        return call_network(self.network, x, c_noise.expand(len(x)), condition)
+        return call_network(bound(self.network, self.call), x, c_noise.expand(len(x)), condition)
 
     def denoise(self, x: Tensor, sigma: Tensor, condition: Tensor | None, recorder: Recorder) -> Tensor:
         c_skip, c_out, c_in, c_noise = self.preconditioning.scalings(sigma)
         if condition is None:
-            condition = _for_each_sample(self.null_condition, x)
+            condition = for_each_sample(self.null_condition, x)
         with recorder.watching(self.network, self.output_item):
-            prediction = self.call_network(per_sample(c_in, x) * x, c_noise, condition).float()
+            prediction = self.call_network(self.preconditioning.network_input(x, c_in), c_noise, condition).float()
         return per_sample(c_skip, x) * x + per_sample(c_out, x) * prediction
+
+    def trainable(self) -> nn.Module:
+        """The module F(x, c_noise, condition) that `fit` can train further. The weights are shared."""
+        return self.network
+
+    def use_latents_of(self, vae: Any) -> None:
+        """From now on it takes images, and its network gets their latents."""
+        self.shape = image_shape(vae, self.shape)
+        self.vae = vae
+        if self.recipe is not None:
+            self.recipe = [*self.recipe, public_config(vae)]
+
+    @property
+    def encoded_shape(self) -> tuple[int, ...]:
+        return latent_shape(self.vae, self.shape)
+
+    @property
+    def auto_encoder(self) -> nn.Module:
+        return self if self.vae is None else self.vae
+
+    def encode(self, x: Tensor) -> Tensor:
+        return x if self.vae is None else to_latents(self.vae, x)
+
+    def decode(self, x: Tensor) -> Tensor:
+        return x if self.vae is None else from_latents(self.vae, x)
 
     @property
     def tolerates_bf16(self) -> bool:
         return tolerates_bf16(self.network, self.preconditioning)
 
 
-def call_network(network: nn.Module, x: Tensor, c_noise: Tensor, condition: Tensor | None) -> Tensor:
-    """An unconditional network need not have a third argument."""
+def bound(network: nn.Module, call: Call | None) -> Callable[..., Any]:
+    return network if call is None else partial(call, network)
+
+
+def call_network(network: Callable[..., Any], x: Tensor, c_noise: Tensor, condition: Tensor | None) -> Tensor:
+    """The prediction, shaped like x. An unconditional network need not have a third argument."""
     if condition is None:
-        return network(x, c_noise)
-    return network(x, c_noise, condition)
+        return prediction_in(network(x, c_noise), x)
+    return prediction_in(network(x, c_noise, condition), x)
+
+
+def prediction_in(output: Any, x: Tensor) -> Tensor:
+    """A network that also learns its variance puts that in a second half of the channels."""
+    prediction = main_tensor(output)
+    if prediction is None:
+        raise InputError(f"the network returns a {type(output).__name__} that holds no tensor")
+    if prediction.shape == x.shape:
+        return prediction
+    if prediction.shape == (len(x), 2 * x.shape[1], *x.shape[2:]):
+        return prediction[:, : x.shape[1]]
+    raise InputError(
+        f"the network gives {tuple(prediction.shape)} for an input of {tuple(x.shape)}, and must give the same shape; "
+        "in wrap, `call` can pick or reshape its output"
+    )
+
+
+def for_each_sample(condition: Tensor | None, x: Tensor) -> Tensor | None:
+    return None if condition is None else condition.to(x.device).expand(len(x), *condition.shape[1:])
 
 
 def tolerates_bf16(network: nn.Module, preconditioning: Preconditioning) -> bool:
@@ -72,82 +127,6 @@ def condition_classes(network: nn.Module) -> int:
     return getattr(network, "condition_classes", 0)
 
 
-@checks_keywords
-def wrap(
-    network: nn.Module,
-    shape: Sequence[int],
-    preconditioning: str | Preconditioning,
-    layers: Sequence[str] | None = None,
-    bottleneck: str | None = None,
-    name: str | None = None,
-    num_timesteps: int = 1000,
-    layouts: Mapping[str, str | Layout] | None = None,
-    null_condition: int | Tensor | None = None,
-) -> NetworkDenoiser:
-    """Make a denoiser of a module. The weights are shared.
-
-    Args:
-        network: It is called as `network(x, c_noise)`, with x (B, *shape) and c_noise (B,), and returns a tensor
-            shaped like x. A condition (B, ...) is passed as the third argument.
-        shape: One sample, such as (3, 32, 32).
-        preconditioning: How it was trained: ddpm, vp, edm, x0, flow, or a `Preconditioning`.
-        layers: Submodule names in forward order. By default, its children.
-        bottleneck: The default layer. By default the one with the smallest feature map, else the middle one.
-        name: The `model` column of its results. By default the module's class.
-        num_timesteps: The length of a ddpm or flow schedule.
-        layouts: For some layers, the axes of their output, such as "BHWC". By default a trial pass finds them.
-        null_condition: What a conditional network gets when no condition is given: a class, or a tensor (1, ...).
-
-    Returns:
-        A denoiser for `sweep` and the callbacks.
-    """
-    if isinstance(preconditioning, str):
-        preconditioning = named_preconditioning(preconditioning, num_timesteps)
-    if null_condition is None and condition_classes(network):
-        null_condition = condition_classes(network)
-    if null_condition is None and _takes(network, 3) and not _takes(network, 2):
-        raise InputError("the network needs a condition; give null_condition, which it gets when there is none")
-    null = None if null_condition is None else ConditionSpec().for_batch(null_condition, 1).clone()
-
-    def trial_call(x: Tensor) -> Tensor:
-        return call_network(network, x, torch.ones(len(x)).to(x), _for_each_sample(null, x))
-
-    anatomy = discover(network, trial_call, shape, layers, bottleneck, layouts)
-    denoiser = NetworkDenoiser(network, preconditioning, shape, anatomy, _condition_spec(network, null), null)
-    denoiser.provenance = Provenance(name or type(network).__name__)
-    denoiser.recipe = _recipe(network, preconditioning)
-    return denoiser
-
-
-def _for_each_sample(condition: Tensor | None, x: Tensor) -> Tensor | None:
-    return None if condition is None else condition.to(x.device).expand(len(x), *condition.shape[1:])
-
-
-def _condition_spec(network: nn.Module, null_condition: Tensor | None) -> ConditionSpec | None:
-    if null_condition is not None:
-        return ConditionSpec(condition_classes(network) or None, null_condition.ndim - 1)
-    if hasattr(network, "condition_classes"):
-        return None  # it could be conditional, and was built without classes
-    return ConditionSpec() if _takes(network, 3) else None
-
-
-def _takes(network: nn.Module, count: int) -> bool:
-    """Whether it can be called with that many arguments."""
-    try:
-        inspect.signature(network.forward).bind(*range(count))
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _recipe(network: nn.Module, preconditioning: Preconditioning) -> list[Any] | None:
-    """Only shipped code is fixed by its arguments."""
-    if type(network) not in NETWORKS.values() or type(preconditioning).__module__ != Preconditioning.__module__:
-        return None
-    return [
-        type(network).__name__,
-        type(preconditioning).__name__,
-        getattr(preconditioning, "prediction", None),
-        network.arguments,
-        preconditioning.levels.table,
-    ]
+def public_config(model: Any) -> dict[str, Any]:
+    """A diffusers model's settings."""
+    return {name: value for name, value in model.config.items() if not name.startswith("_")}

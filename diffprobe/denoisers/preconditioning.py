@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from diffprobe.denoisers.levels import Levels
-from diffprobe.errors import InputError, require_choice
+from diffprobe.errors import InputError, require_choice, require_positive
+
+PREDICTIONS = ("epsilon", "v_prediction", "sample")
 
 
 class Scalings(NamedTuple):
@@ -29,17 +31,40 @@ class Preconditioning:
     def scalings(self, sigma: Tensor) -> Scalings:
         raise NotImplementedError
 
+    def network_input(self, x: Tensor, c_in: Tensor) -> Tensor:
+        return per_sample(c_in, x) * x
+
+    def settings(self) -> dict[str, Any]:
+        """What else its scalings depend on, besides its class, its prediction type and its table of levels."""
+        return {}
+
     def draw(self, count: int, device: torch.device) -> Tensor:
         """Training levels (count,) from the global generator: by default EDM's log-normal."""
         return torch.empty(count, device=device).log_normal_(-1.2, 1.2)
 
 
 class EDM(Preconditioning):
-    """Karras et al. (2022), for data of standard deviation 0.5."""
+    """Karras et al. (2022), for data of standard deviation `sigma_data`."""
+
+    sigma_data = 0.5
 
     def scalings(self, sigma: Tensor) -> Scalings:
-        variance = sigma.square() + 0.25
-        return Scalings(0.25 / variance, 0.5 * sigma * variance.rsqrt(), variance.rsqrt(), sigma.log() / 4)
+        variance = sigma.square() + self.sigma_data**2
+        c_in = variance.rsqrt()
+        return Scalings(self.sigma_data**2 / variance, self.sigma_data * sigma * c_in, c_in, sigma.log() / 4)
+
+
+class VE(Preconditioning):
+    """The variance-exploding process of Song et al. (2021), as the baselines of Karras et al. (2022) scale it."""
+
+    levels = Levels(0.02, 100)
+
+    def scalings(self, sigma: Tensor) -> Scalings:
+        one = torch.ones_like(sigma)
+        return Scalings(one, sigma, one, (sigma / 2).log())
+
+    def draw(self, count: int, device: torch.device) -> Tensor:
+        return torch.empty(count, device=device).uniform_(math.log(self.levels.low), math.log(self.levels.high)).exp()
 
 
 class DirectX0(Preconditioning):
@@ -71,7 +96,8 @@ class DDPM(Preconditioning):
     """A discrete schedule, with t counted from 0, whose network predicts the noise, v or the sample."""
 
     def __init__(self, betas: Tensor | Sequence[float], prediction: str = "epsilon") -> None:
-        require_choice("prediction type", prediction, ("epsilon", "v_prediction", "sample"))
+        require_choice("prediction type", prediction, PREDICTIONS)
+        self.betas = betas
         self.prediction = prediction
         self.predicts_sample = prediction == "sample"
         sigmas = (-torch.as_tensor(betas).double()).log1p().cumsum(0).neg().expm1().sqrt()
@@ -106,30 +132,65 @@ class DDPM(Preconditioning):
 
 
 class Flow(Preconditioning):
-    """Flow matching: the network sees (1 - u) x0 + u noise at time `steps` u, so sigma = u / (1 - u)."""
+    """Flow matching: the network sees (1 - u) x0 + u noise, so sigma = u / (1 - u), and predicts the velocity.
 
-    def __init__(self, steps: int = 1000) -> None:
+    Args:
+        steps: The length of its schedule of timesteps. With None it has none, and trains on uniform times.
+        time_scale: The network's time runs from 0 to this. By default `steps`, or 1 if there are none.
+        clean_at_end: Whether that time runs from noise to data. The velocity is then x0 - noise, else noise - x0.
+    """
+
+    def __init__(self, steps: int | None = 1000, time_scale: float | None = None, clean_at_end: bool = False) -> None:
+        require_positive(time_scale=time_scale)
         self.steps = steps
-        table = tuple(step / (steps - step) for step in range(steps))
-        self.levels = Levels(table[1], table[-1], table)
+        self.time_scale = time_scale or steps or 1
+        self.clean_at_end = clean_at_end
+        if steps is not None:
+            table = tuple(step / (steps - step) for step in range(steps))
+            self.levels = Levels(table[1], table[-1], table)
 
     def scalings(self, sigma: Tensor) -> Scalings:
         signal = 1 / (1 + sigma)
-        return Scalings(signal, -sigma * signal, signal, self.steps * sigma * signal)
+        if self.clean_at_end:
+            return Scalings(signal, sigma * signal, signal, self.time_scale * signal)
+        return Scalings(signal, -sigma * signal, signal, self.time_scale * sigma * signal)
+
+    def settings(self) -> dict[str, Any]:
+        if self.time_scale == self.steps and not self.clean_at_end:
+            return {}
+        return {"time_scale": self.time_scale, "clean_at_end": self.clean_at_end}
 
     def draw(self, count: int, device: torch.device) -> Tensor:
+        if self.steps is None:
+            u = torch.empty(count, device=device).uniform_(1e-3, 1 - 1e-3)
+            return u / (1 - u)
         return torch.empty(count, device=device).log_normal_(0, 1)  # u is logit-normal
 
 
-def named_preconditioning(name: str, num_timesteps: int = 1000) -> Preconditioning:
-    require_choice("preconditioning", name, ("ddpm", "vp", "edm", "x0", "flow"))
+_FIXED: dict[str, type[Preconditioning]] = {"vp": VP, "ve": VE, "edm": EDM, "x0": DirectX0}
+_FLOWS = ("flow", "sit", "repa")
+PRECONDITIONINGS = ("ddpm", *_FIXED, *_FLOWS)
+
+
+def named_preconditioning(name: str, num_timesteps: int = 1000, time_scale: float | None = None) -> Preconditioning:
+    require_choice("preconditioning", name, PRECONDITIONINGS)
+    if time_scale is not None and name not in _FLOWS:
+        raise InputError(f"time_scale applies to {', '.join(_FLOWS)}, not to {name}")
     if name in ("ddpm", "flow") and num_timesteps < 2:
-        raise InputError(f"num_timesteps must be 2 or more, not {num_timesteps}")
+        raise InputError(
+            f"num_timesteps must be 2 or more, not {num_timesteps}; for times from 0 to 1, see repa and sit"
+        )
     if name == "ddpm":
         return DDPM(torch.linspace(1e-4, 0.02, num_timesteps, dtype=torch.float64))
     if name == "flow":
-        return Flow(num_timesteps)
-    return {"vp": VP, "edm": EDM, "x0": DirectX0}[name]()
+        return Flow(num_timesteps, time_scale)
+    if name in _FLOWS:
+        return Flow(None, time_scale, clean_at_end=name == "sit")
+    return _FIXED[name]()
+
+
+def is_shipped(preconditioning: Preconditioning) -> bool:
+    return type(preconditioning).__module__.startswith("diffprobe.")
 
 
 def per_sample(values: Tensor, like: Tensor) -> Tensor:

@@ -9,10 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diffprobe.encoders.discovery import Anatomy, evaluating
+from diffprobe.encoders.discovery import Anatomy, evaluating, trace
+from diffprobe.encoders.provenance import Provenance
 from diffprobe.encoders.readouts import MEAN, ReadoutLike, as_readout
+from diffprobe.encoders.submodules import matching
 from diffprobe.encoders.taps import Recorder, Tap
 from diffprobe.errors import InputError, checks_keywords, listed, require_count
+
+_TRIAL_SIGMA = 0.5
 
 
 @dataclass
@@ -23,21 +27,6 @@ class Output:
     posterior: Tensor | None = None
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """Where a model comes from, for the results table.
-
-    `data` rebuilds the data that it was trained on, and `training_data` is the fingerprint of those samples.
-    """
-
-    name: str = "model"
-    step: int | None = None
-    seed: int | None = None
-    subset_size: int | None = None
-    data: dict[str, Any] | None = None
-    training_data: str | None = None
-
-
 class Encoder(nn.Module):
     """Anything with named layers that turns samples into features. A subclass implements `observe`.
 
@@ -46,6 +35,7 @@ class Encoder(nn.Module):
         layers: The names of its layers, in forward order.
         layouts: The layout of each layer's output, where it is known.
         bottleneck: The layer that the alias `bottleneck` stands for.
+        output_item: Which tensor is read of a layer that returns several.
         provenance: Its name, and what is known of its training.
         recipe: Plain values that, with the weights, fix what it computes. It is None if user code is involved.
     """
@@ -58,6 +48,7 @@ class Encoder(nn.Module):
         self.bottleneck = anatomy.bottleneck
         if self.bottleneck is None and self.layers:
             self.bottleneck = self.layers[len(self.layers) // 2]
+        self.output_item = anatomy.output_item
         self.provenance = Provenance()
         self.recipe: Any = None
 
@@ -89,6 +80,8 @@ class Encoder(nn.Module):
             Each layer's float32 features, in forward order and on the device of `images`.
         """
         require_count(batch_size=batch_size)
+        if tuple(images.shape[1:]) != self.shape and (resized := self.sized_for(images.shape[1:])) is not self:
+            return resized.features(images, sigma, layers, readout, condition, batch_size)
         x = self._as_samples(images)
         taps = self.taps([layers] if isinstance(layers, str) else layers, [readout])
         conditions = self.batch_condition(condition, len(x))
@@ -151,32 +144,60 @@ class Encoder(nn.Module):
         return taps
 
     def resolve(self, names: Sequence[str]) -> list[str]:
-        """The layers that names, patterns, `all` and `bottleneck` stand for, in forward order."""
+        """The layers that names, patterns, `all` and `bottleneck` stand for, in forward order.
+
+        What matches none of `layers` is looked for among all the network's submodules.
+        """
         if not self.layers:
             raise InputError(f"{self.provenance.name} has no feature layers; use a posterior metric")
-        aliases = {"bottleneck": self.bottleneck or "", "all": "*"}
-        wanted = set()
+        wanted = []
         for name in names:
-            pattern = aliases.get(name, str(name))
-            matches = [layer for layer in self.layers if layer == pattern or fnmatchcase(layer, pattern)]
+            matches = self._named(str(name))
             if not matches:
                 raise InputError(f"unknown layer {name!r}; choose from bottleneck, all, {listed(self.layers)}")
-            wanted.update(matches)
-        return [layer for layer in self.layers if layer in wanted]
+            wanted += matches
+        if set(wanted) <= set(self.layers):
+            return [layer for layer in self.layers if layer in wanted]
+        return self._traced(wanted)
+
+    def has_layer(self, name: str) -> bool:
+        return bool(self._named(name))
+
+    def _named(self, name: str) -> list[str]:
+        pattern = {"bottleneck": self.bottleneck or "", "all": "*"}.get(name, name)
+        matches = [layer for layer in self.layers if layer == pattern or fnmatchcase(layer, pattern)]
+        network = self._network()
+        return matches if matches or network is None else matching(network, pattern)
+
+    def _network(self) -> nn.Module | None:
+        """The module whose submodules the layers are, if there is one."""
+        return getattr(self.at(self.level_near(_TRIAL_SIGMA)), "network", None)
+
+    def _traced(self, layers: Sequence[str]) -> list[str]:
+        """Some submodules in forward order. Their layouts are known from now on."""
+        network = self._network()
+        assert network is not None
+
+        def call(x: Tensor) -> None:
+            self._forward_pass(x, self.level_near(_TRIAL_SIGMA), None, Recorder([]))
+
+        found = trace(network, call, self.encoded_shape, layers, self.layouts, self.output_item)
+        self.layouts = found.layouts
+        return found.layers
 
     def layer_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each layer's output for a batch of one sample."""
         recorder = Recorder([], self.layers)
         x = torch.zeros(1, *self.encoded_shape).to(self._example_tensor())
         with evaluating(self), recorder.stopping_early():
-            self._forward_pass(x, self.level_near(0.5), None, recorder)
+            self._forward_pass(x, self.level_near(_TRIAL_SIGMA), None, recorder)
         return recorder.shapes
 
     def feature_count(self, tap: Tap) -> int:
         """How many numbers a tap reads from one sample."""
         x = torch.zeros(2, *self.encoded_shape).to(self._example_tensor())
         with evaluating(self):
-            return self.run(x, self.level_near(0.5), [tap]).features[tap][0].numel()
+            return self.run(x, self.level_near(_TRIAL_SIGMA), [tap]).features[tap][0].numel()
 
     def batch_condition(self, condition: int | Tensor | None, count: int) -> Tensor | None:
         """The condition as a tensor (count, ...), once it has been checked."""
@@ -192,10 +213,19 @@ class Encoder(nn.Module):
         """The part of the model that serves one level."""
         return self
 
+    def sized_for(self, shape: Sequence[int]) -> "Encoder":
+        """A model with the same weights for samples of another shape. Most have one shape, and return themselves."""
+        return self
+
     @property
     def encoded_shape(self) -> tuple[int, ...]:
         """The shape of one sample after `encode`."""
         return self.shape
+
+    @property
+    def auto_encoder(self) -> nn.Module:
+        """The part of a latent model on which `encode` depends."""
+        return self
 
     @property
     def is_latent(self) -> bool:

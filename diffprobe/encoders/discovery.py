@@ -10,21 +10,29 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from diffprobe.encoders.bottleneck import find_bottleneck
 from diffprobe.encoders.layouts import Layout
+from diffprobe.encoders.outputs import main_tensor
+from diffprobe.encoders.submodules import default_layers, is_pattern, matching
 from diffprobe.encoders.tracing import TRIAL_BATCH, AxisTracer
-from diffprobe.errors import InputError, require_choice
+from diffprobe.errors import InputError, listed, require_choice
 from diffprobe.randomness import keyed
+from diffprobe.workarounds.wrappers import eagerly
 
 _POSITION_LETTERS = ["", "T", "HW", "DHW"]
 
 
 @dataclass(frozen=True)
 class Anatomy:
-    """The `layers` of a model, in forward order. One that is missing from `layouts` cannot be read."""
+    """The `layers` of a model, in forward order. One that is missing from `layouts` cannot be read.
+
+    Of a layer that returns several tensors, number `output_item` is read.
+    """
 
     layers: list[str]
     layouts: dict[str, Layout]
     bottleneck: str | None = None
+    output_item: int = 0
 
 
 @contextmanager
@@ -47,31 +55,57 @@ def discover(
     layers: Sequence[str] | None,
     bottleneck: str | None,
     layouts: Mapping[str, str | Layout] | None,
+    output_item: int = 0,
 ) -> Anatomy:
     """Completes what the caller gave. `call` runs the network on samples (B, *shape)."""
     if isinstance(layers, str):
         layers = [layers]
     layers, bottleneck = _declared_layers(network, layers, bottleneck)
     named = dict(_declared_layouts(network)) | dict(layouts or {})
-    submodules = [name for name, _ in network.named_modules() if name]
-    required = list(layers or [])
+    required = [layer for layer in layers or [] if not is_pattern(layer)]
     if bottleneck is not None and bottleneck not in required:
         required.append(bottleneck)
+    submodules = [name for name, _ in network.named_modules(remove_duplicate=False) if name]
     for layer in [*required, *named]:
         require_choice("layer", layer, submodules)
+    candidates = _matches(network, layers) if layers else default_layers(network)
 
     complete = _complete_layouts(named)
-    if layers and bottleneck and all(layer in complete for layer in required):
-        return Anatomy(required, complete, bottleneck)
+    if not candidates and bottleneck and all(layer in complete for layer in required):
+        return Anatomy(required, complete, bottleneck, output_item)
 
-    candidates = required if layers else [*_children(network), *required]
-    trial = _Trial(network, call, tuple(shape), candidates)
-    if not layers:
+    trial = _Trial(network, call, tuple(shape), [*candidates, *required], output_item)
+    if candidates:
         required = list(dict.fromkeys([*trial.layers_that_see_the_sample(), *required]))
     for layer in required:
         if layer not in complete and (layout := trial.layout(layer, named.get(layer))):
             complete[layer] = layout
-    return Anatomy(required, complete, bottleneck or trial.bottleneck(required, complete))
+    return Anatomy(required, complete, bottleneck or trial.bottleneck(required, complete), output_item)
+
+
+def trace(
+    network: nn.Module,
+    call: Callable[[Tensor], Any],
+    shape: Sequence[int],
+    layers: Sequence[str],
+    layouts: Mapping[str, Layout],
+    output_item: int,
+) -> Anatomy:
+    """Some submodules in forward order, and their layouts added to the known ones."""
+    trial = _Trial(network, call, tuple(shape), layers, output_item)
+    found = {layer: layout for layer in layers if (layout := trial.layout(layer, layouts.get(layer)))}
+    return Anatomy(list(trial.outputs), dict(layouts) | found, output_item=output_item)
+
+
+def _matches(network: nn.Module, layers: Sequence[str]) -> list[str]:
+    """What the patterns among the layers stand for."""
+    found = []
+    for pattern in filter(is_pattern, layers):
+        matches = matching(network, pattern)
+        if not matches:
+            raise InputError(f"no layer matches {pattern!r}; the network has {listed(default_layers(network))}")
+        found += matches
+    return found
 
 
 def _declared_layers(
@@ -88,8 +122,11 @@ def _declared_layers(
 
 
 def _declared_layouts(network: nn.Module) -> Mapping[str, str | Layout]:
-    own_layouts = getattr(network, "layouts", None)
-    return own_layouts if isinstance(own_layouts, dict) else {}
+    """Each is its letters, a Layout, or that class's arguments as a dictionary."""
+    own = getattr(network, "layouts", None)
+    if not isinstance(own, dict):
+        return {}
+    return {layer: Layout(**layout) if isinstance(layout, dict) else layout for layer, layout in own.items()}
 
 
 def _complete_layouts(named: Mapping[str, str | Layout]) -> dict[str, Layout]:
@@ -103,25 +140,22 @@ def _complete_layouts(named: Mapping[str, str | Layout]) -> dict[str, Layout]:
     return complete
 
 
-def _children(module: nn.Module, prefix: str = "") -> Iterator[str]:
-    """The names of a module's children, with lists and dictionaries of modules opened up."""
-    for name, child in module.named_children():
-        if isinstance(child, nn.ModuleList | nn.ModuleDict):
-            yield from _children(child, f"{prefix}{name}.")
-        else:
-            yield prefix + name
-
-
 class _Trial:
     """One traced forward pass on random samples. `outputs` is in the order in which the layers finished."""
 
     def __init__(
-        self, network: nn.Module, call: Callable[[Tensor], Any], shape: tuple[int, ...], layers: Sequence[str]
+        self,
+        network: nn.Module,
+        call: Callable[[Tensor], Any],
+        shape: tuple[int, ...],
+        layers: Sequence[str],
+        output_item: int,
     ) -> None:
         self.shape = shape
+        self.output_item = output_item
         self.outputs: dict[str, Tensor] = {}
         self._called: set[str] = set()
-        with evaluating(network), keyed("trial"), ExitStack() as hooks:
+        with evaluating(network), keyed("trial"), eagerly(), ExitStack() as hooks:
             for layer in layers:
                 hooks.enter_context(network.get_submodule(layer).register_forward_hook(partial(self._keep, layer)))
             x = torch.randn(TRIAL_BATCH, *shape).to(next(network.parameters(), torch.empty(0)))
@@ -131,10 +165,9 @@ class _Trial:
 
     def _keep(self, layer: str, module: nn.Module, inputs: Any, output: Any) -> None:
         self._called.add(layer)
-        if isinstance(output, tuple | list):
-            output = output[0]
-        if isinstance(output, Tensor):
-            self.outputs.setdefault(layer, output)
+        tensor = main_tensor(output, self.output_item)
+        if tensor is not None:
+            self.outputs.setdefault(layer, tensor)
 
     def layers_that_see_the_sample(self) -> list[str]:
         """Leaves out layers that only embed the noise level or the condition."""
@@ -150,7 +183,7 @@ class _Trial:
         if layer not in self._called:
             raise InputError(f"the layer {layer!r} is not called in the network's forward pass")
         if layer not in self.outputs:
-            raise InputError(f"the layer {layer!r} returns neither a tensor nor a tuple that starts with one")
+            raise InputError(f"the layer {layer!r} returns no tensor")
         output = self.outputs[layer]
         axes = axes or self._traced_axes(output)
         if not isinstance(axes, str):
@@ -180,14 +213,16 @@ class _Trial:
         return "".join(letters)
 
     def bottleneck(self, layers: Sequence[str], layouts: Mapping[str, Layout]) -> str | None:
-        """The last of the smallest feature maps, if the maps differ in size; else a layer of that name."""
-        areas = {}
+        positions: dict[str, tuple[int, ...]] = dict.fromkeys(layers, ())
+        token_counts = {}
         for layer in layers:
-            if layer in layouts and len(layouts[layer].axes) == 4:
-                areas[layer] = math.prod(layouts[layer].positions(self.outputs[layer]).shape[2:])
-        if len(set(areas.values())) > 1:
-            return min(reversed(areas), key=lambda layer: areas[layer])
-        return "bottleneck" if "bottleneck" in layers else None
+            if layer in layouts and layer in self.outputs:
+                size = tuple(layouts[layer].positions(self.outputs[layer]).shape[2:])
+                if layouts[layer].is_sequence:
+                    token_counts[layer] = math.prod(size)
+                else:
+                    positions[layer] = size
+        return find_bottleneck(positions, token_counts)
 
 
 def _batch_axis(output: Tensor) -> int | None:

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from torch import Tensor, nn
 
-from diffprobe.encoders.base import Encoder, Provenance
+from diffprobe.encoders.base import Encoder
 from diffprobe.encoders.discovery import Anatomy, discover
 from diffprobe.encoders.layouts import Layout
+from diffprobe.encoders.provenance import Provenance
 from diffprobe.encoders.taps import Recorder
 from diffprobe.errors import checks_keywords
+from diffprobe.workarounds.wrappers import unwrapped
 
 
 class NetworkEncoder(Encoder):
@@ -45,14 +47,15 @@ def wrap_encoder(
     Args:
         network: It is called as `network(x)`, with x (B, *shape). Images lie in [-1, 1].
         shape: One sample, such as (3, 32, 32).
-        layers: Submodule names in forward order. By default, its children.
-        bottleneck: The default layer. By default the one with the smallest feature map, else the middle one.
+        layers: Submodule names or patterns, such as `blocks.*`. By default, its blocks.
+        bottleneck: The default layer. By default the middle block, or the one with the smallest feature map.
         name: The `model` column of its results. By default the module's class.
         layouts: For some layers, the axes of their output, such as "BHWC". By default a trial pass finds them.
 
     Returns:
         An encoder for `sweep`, as the model or as a baseline. Its rows have no sigma.
     """
+    network = unwrapped(network)
     encoder = NetworkEncoder(network, shape, discover(network, network, shape, layers, bottleneck, layouts))
     encoder.provenance = Provenance(name or type(network).__name__)
     return encoder

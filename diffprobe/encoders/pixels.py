@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from torch import Tensor
 from torch.nn import functional as F
 
-from diffprobe.encoders.base import Encoder, Provenance
+from diffprobe.encoders.base import Encoder
 from diffprobe.encoders.discovery import Anatomy
 from diffprobe.encoders.layouts import Layout
+from diffprobe.encoders.provenance import Provenance
 from diffprobe.encoders.taps import Recorder
 
 LARGEST_SIDE = 32

@@ -9,8 +9,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from diffprobe.encoders.layouts import Layout
+from diffprobe.encoders.outputs import main_tensor
 from diffprobe.encoders.readouts import Readout
 from diffprobe.errors import InputError
+from diffprobe.workarounds.wrappers import eagerly
 
 
 @dataclass(frozen=True)
@@ -65,12 +67,17 @@ class Recorder:
 
     @contextmanager
     def watching(self, network: nn.Module, item: int = 0) -> Iterator[None]:
-        """Records the submodules of `network` during the block. Of an output that is a tuple, it takes `item`."""
+        """Records the submodules of `network` during the block. Of several tensors, it takes number `item`."""
 
         def hook(layer: str, module: nn.Module, inputs: Any, output: Any) -> None:
-            self.record(layer, output if isinstance(output, Tensor) else output[item])
+            tensor = main_tensor(output, item)
+            if tensor is None:
+                raise InputError(f"the layer {layer!r} returns no tensor")
+            self.record(layer, tensor)
 
         with ExitStack() as hooks:
+            if self.layers:
+                hooks.enter_context(eagerly())
             for layer in self.layers:
                 hooks.enter_context(network.get_submodule(layer).register_forward_hook(partial(hook, layer)))
             yield

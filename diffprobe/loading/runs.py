@@ -1,68 +1,67 @@
-"""Opens diffprobe's own checkpoints, and state dicts in the EDM layout."""
+"""Opens diffprobe's own checkpoints."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
-from diffprobe.denoisers import Denoiser, DenoiserBank, wrap
+from diffprobe.denoisers import Denoiser, DenoiserBank
 from diffprobe.denoisers.checkpoint import KEY, LAST, read_checkpoint
 from diffprobe.denoisers.spec import DenoiserSpec
 from diffprobe.encoders import Provenance
-from diffprobe.errors import InputError, reading, require_choice
+from diffprobe.errors import InputError, reading
 from diffprobe.files import differences
-from diffprobe.networks.edm_layout import from_edm_layout
+from diffprobe.loading.auto_encoders import find_auto_encoder, recorded_auto_encoder
+from diffprobe.loading.options import LoadOptions
 
 
-def load_file(path: Path, preconditioning: str | None = None, network: type[nn.Module] | None = None) -> Denoiser:
-    content = read_checkpoint(path)
+def load_checkpoint(path: Path, content: dict[str, Any], options: LoadOptions) -> Denoiser:
     with reading(path):
-        if KEY not in content:
-            return _from_state_dict(path, content, preconditioning)
         stored = content[KEY]
         spec = DenoiserSpec(**stored["denoiser"])
-        if preconditioning not in (None, spec.preconditioning):
-            raise InputError(f"{path} was trained with the preconditioning {spec.preconditioning}")
-        provenance = Provenance(**stored["provenance"], training_data=stored["training_data"])
+        provenance = Provenance.of_checkpoint(stored, str(_run_folder(path)))
         weights = _under(f"{stored['weights']}.", content["state_dict"])
-    with reading(path if network is None else f"the weights of {path} into {network.__name__}"):
-        trained = spec.build(spec.factory(network))
+    if options.preconditioning not in (None, spec.preconditioning):
+        raise InputError(f"{path} records its own preconditioning, {spec.preconditioning}; leave the option out")
+    options.allow_only(str(path), "preconditioning", "network", *(["vae"] if spec.vae else []))
+    if options.vae:
+        spec = replace(spec, vae=find_auto_encoder(options.vae).repository.location)
+    vae = recorded_auto_encoder(spec.vae, spec.vae_weights) if spec.vae else None
+    with reading(path if options.network is None else f"the weights of {path} into {options.network.__name__}"):
+        trained = spec.build(spec.factory(options.network), vae=vae)
         trained.load_state_dict(weights)
-        return spec.assemble(trained, provenance).eval()
+        return spec.assemble(trained, provenance, vae).eval()
+
+
+def _run_folder(checkpoint: Path) -> Path:
+    path = checkpoint.resolve()
+    return path.parent.parent if path.parent.name == LAST.parent.name else path.parent
 
 
 def _under(prefix: str, state: dict[str, Any]) -> dict[str, Any]:
     return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
 
 
-def _from_state_dict(path: Path, state: dict[str, Any], preconditioning: str | None) -> Denoiser:
-    network, shape = from_edm_layout(state)
-    if preconditioning is None:
-        raise InputError(f"{path} does not record how it was trained; give --preconditioning vp or edm")
-    require_choice("preconditioning for a state dict", preconditioning, ("vp", "edm"))
-    return wrap(network, shape, preconditioning, name=path.stem).eval()
-
-
-def load_dae_runs(folders: Sequence[Path], network: type[nn.Module] | None = None) -> Denoiser:
+def load_dae_runs(folders: Sequence[Path], options: LoadOptions) -> Denoiser:
     """DAEs that were trained in separate runs, as one denoiser."""
     parent = folders[0].parent
-    runs = [load_file(folder / LAST, network=network) for folder in folders]
+    runs = [load_checkpoint(folder / LAST, read_checkpoint(folder / LAST), options) for folder in folders]
     members: dict[float, Denoiser] = {}
     for run in runs:
         if not isinstance(run, DenoiserBank) or members.keys() & set(run.levels.only):
-            raise InputError(f"{parent} holds several runs that are not DAEs of different levels; name one")
+            raise InputError(f"{parent} holds several runs that are not DAEs of different levels; name each one")
         changes = differences(_training_of(runs[0]), _training_of(run))
         if changes:
             raise InputError(f"the DAE runs in {parent} differ, or one is unfinished: {str(changes[0])[:200]}")
         members |= {sigma: run.at(sigma) for sigma in run.levels.only}
     bank = DenoiserBank(members)
-    bank.provenance = runs[0].provenance
+    bank.provenance = replace(runs[0].provenance, source=str(parent.resolve()))
+    assert runs[0].spec is not None
+    bank.spec = replace(runs[0].spec, sigmas=sorted(members))
     return bank.eval()
 
 
 def _training_of(run: Denoiser) -> dict[str, Any]:
     """What the runs of one bank must agree on."""
     member = run.at(run.levels.only[0])
-    return asdict(run.provenance) | {"name": None, "network": member.recipe}
+    return asdict(run.provenance) | {"name": None, "source": None, "network": member.recipe}

@@ -8,12 +8,13 @@ from collections.abc import Callable
 
 from torch import nn
 
+from diffprobe.networks.dit import DiT
 from diffprobe.networks.mlp import MLP
 from diffprobe.networks.unet import DDPMpp, DDPMUNet, NCSNpp
 
 NetworkFactory = Callable[[tuple[int, ...]], nn.Module]
 
 # The only classes that a checkpoint can ask for by name.
-NETWORKS: dict[str, type[nn.Module]] = {kind.__name__: kind for kind in (MLP, DDPMUNet, DDPMpp, NCSNpp)}
+NETWORKS: dict[str, type[nn.Module]] = {kind.__name__: kind for kind in (MLP, DDPMUNet, DDPMpp, NCSNpp, DiT)}
 
-__all__ = ["MLP", "NETWORKS", "DDPMUNet", "DDPMpp", "NCSNpp", "NetworkFactory"]
+__all__ = ["MLP", "NETWORKS", "DDPMUNet", "DDPMpp", "DiT", "NCSNpp", "NetworkFactory"]

@@ -33,3 +33,9 @@ def class_embedding(classes: int, size: int) -> nn.Embedding | None:
     if classes < 0:
         raise InputError(f"classes must be 0 or more, not {classes}")
     return nn.Embedding(classes + 1, size) if classes else None
+
+
+def with_mean_as_null_class(table: Tensor) -> Tensor:
+    """(classes, D) -> (classes + 1, D), for a network that was trained with no null class. The mean favours none."""
+    rows = table.detach().float()
+    return torch.cat([rows, rows.mean(0, keepdim=True)])

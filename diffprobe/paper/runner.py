@@ -17,10 +17,12 @@ import yaml
 
 from diffprobe.api import sweep
 from diffprobe.configs import merged, read_config
-from diffprobe.denoisers import Denoiser, OptimalPosterior
+from diffprobe.denoisers import OptimalPosterior
+from diffprobe.encoders import Encoder
 from diffprobe.errors import RunError
 from diffprobe.files import digest, write_json, write_text
 from diffprobe.loading import load
+from diffprobe.loading.options import LoadOptions
 from diffprobe.loading.runs import load_dae_runs
 from diffprobe.metrics.catalog import METRICS
 from diffprobe.paper.children import Children
@@ -109,13 +111,13 @@ class Runner:
             raise RunError(f"the run {folder} ended with status {status}; the same command resumes it")
         self._mark_finished(run, start)
 
-    def open_model(self, source: Source) -> Denoiser:
+    def open_model(self, source: Source) -> Encoder:
         if isinstance(source.model, Mixture):
             return OptimalPosterior(source.model)
         if isinstance(source.model, str):
             return load(source.model)
         folders = [self.folder(run) for run in source.runs]
-        return load(folders[0]) if len(folders) == 1 else load_dae_runs(folders)
+        return load(folders[0]) if len(folders) == 1 else load_dae_runs(folders, LoadOptions())
 
     def rows(self, source: Source) -> pd.DataFrame:
         """A source's rows under the figure's names. Its runs must have finished; its sweep is done if need be."""

@@ -6,25 +6,46 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from diffprobe.files import file_name
 from diffprobe.results.drawing import axis_label, curve, heat_map, is_exact, layer_family, tested_on
 from diffprobe.results.style import PALETTE, SIGMA, colour, finish, panels, plain, ramp
 from diffprobe.results.summary import choosing_samples, leading_curves, reported_row
-from diffprobe.results.table import identity_columns, is_reference, rows_like, series, variant_note, variant_suffix
+from diffprobe.results.table import (
+    has_history,
+    identity_columns,
+    is_reference,
+    latest,
+    rows_like,
+    series,
+    variant_note,
+    variant_suffix,
+)
 
 _PANELS_A_ROW = 3
 _MOST_ENTRIES_INSIDE = 4
 _INCHES_AN_ENTRY = 0.18
 
 
+def all_figures(table: pd.DataFrame) -> dict[str, Figure]:
+    """By file name: those of each model's last step, and `history` if a model has several steps."""
+    figures = sweep_figures(latest(table))
+    if has_history(table):
+        figures["history"] = history(table)
+    return figures
+
+
 def sweep_figures(table: pd.DataFrame) -> dict[str, Figure]:
-    """By file name: `curves`, and a `layers_*` map for each of the model's series that has several layers."""
+    """By file name: `curves`, and a `layers_*` map for each of a model's series that has several layers."""
     figures = {}
     if table["sigma"].notna().any():
         figures["curves"] = curves(table)
-    for rows in series(table[~is_reference(table)]):
+    measured = table[~is_reference(table)]
+    for rows in series(measured):
         if rows["layer"].nunique() > 1:
             first = rows.iloc[0]
             name = f"layers_{first['metric']}_{first['input']}{variant_suffix(rows, table)}"
+            if first["model"] != measured["model"].iloc[0]:
+                name += f"_{file_name(first['model'])}"
             figures[name] = layer_map(rows, variant_note(rows, table))
     return figures
 
@@ -130,6 +151,8 @@ def _history_panel(ax: Axes, rows: pd.DataFrame, table: pd.DataFrame) -> None:
     notes = [last["layer"] if rows["layer"].nunique() > 1 else "", variant_note(rows, table)]
     if rows_like(table, last, ["metric"])["input"].nunique() > 1:
         notes.insert(0, f"{last['input']} input")
+    if table["model"].nunique() > 1:
+        notes.insert(0, last["model"])
     ax.set_title(plain(", ".join(filter(None, notes))), fontsize=10, loc="left")
     if len(lines) > 1:
         ax.legend(title=SIGMA, fontsize=7, title_fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

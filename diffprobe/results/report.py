@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from diffprobe.results.csv_files import read_csv
 from diffprobe.results.manifest import read_manifest
-from diffprobe.results.plots import history, sweep_figures
+from diffprobe.results.plots import all_figures
 from diffprobe.results.store import Results, result_folders
 from diffprobe.results.summary import summarise
 from diffprobe.results.table import identity_columns, latest
@@ -73,10 +73,7 @@ def _figure_parts(folder: Path, name: str, table: pd.DataFrame) -> list[str]:
 
 
 def _run_parts(folder: Path, table: pd.DataFrame) -> list[str]:
-    figures = sweep_figures(latest(table))
-    if table["step"].nunique() > 1:
-        figures["history"] = history(table)
-    parts = [_image(_as_png(figure), name) for name, figure in figures.items()]
+    parts = [_image(_as_png(figure), name) for name, figure in all_figures(table).items()]
     parts.append(_summary(table))
     for name, text in _PICTURES.items():
         if (folder / name).exists():

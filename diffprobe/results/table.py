@@ -217,6 +217,11 @@ def latest(table: pd.DataFrame) -> pd.DataFrame:
     return table[step == step.groupby(owners, dropna=False).transform("max")]
 
 
+def has_history(table: pd.DataFrame) -> bool:
+    """Whether any model has rows of several training steps."""
+    return bool((table.groupby("model")["step"].nunique() > 1).any())
+
+
 def variant_note(rows: pd.DataFrame, table: pd.DataFrame) -> str:
     """What sets a series apart from the table's others of its model and metric, such as `readout=max`.
 

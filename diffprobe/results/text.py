@@ -12,18 +12,33 @@ from diffprobe.results.summary import (
     peak_columns,
     reported_row,
 )
-from diffprobe.results.table import IF_CHOSEN, lower_is_better, series, variant_note
+from diffprobe.results.table import IF_CHOSEN, has_history, latest, lower_is_better, series, variant_note
 
 
 def as_text(table: pd.DataFrame) -> str:
-    """A grid of levels for each model, at its chosen layers, then a few lines for each series."""
-    blocks = []
+    """For each model's last step: a grid of levels at its chosen layers, then a few lines for each series."""
+    blocks = [f"{_steps(table)}\n"] if has_history(table) else []
+    table = latest(table)
     for model, rows in table.dropna(subset="sigma").groupby("model", sort=False):
         if grid := _grid(rows):
             blocks.append(f"{model}\n{grid}\n")
     blocks.append("Values with their 95% intervals; * marks a chosen level:")
     blocks += ["\n    ".join(_sentences(rows, table)) for rows in series(table)]
     return "\n".join(blocks)
+
+
+def _steps(table: pd.DataFrame) -> str:
+    """A line for the chosen cell of each series at each step."""
+    lines = ["Each step's chosen cell:"]
+    for rows in series(table.dropna(subset="step").sort_values(["model", "step"], kind="stable")):
+        row = rows.iloc[0] if len(rows) == 1 else reported_row(rows)
+        if row is not None:
+            lines.append(f"  {row['model']}, {_title(rows, table)}, step {row['step']}: {_value(row)}")
+    return "\n".join(lines)
+
+
+def _value(row: pd.Series) -> str:
+    return f"{row['value']:.4g} [{row['ci_low']:.4g}, {row['ci_high']:.4g}]{_place(row)}"
 
 
 def _title(curve: pd.DataFrame, table: pd.DataFrame) -> str:
@@ -58,7 +73,7 @@ def _sentences(rows: pd.DataFrame, table: pd.DataFrame) -> list[str]:
     if row is None:
         lines = [f"{start} from {rows['value'].min():.4g} to {rows['value'].max():.4g}; no score chooses among these"]
     else:
-        lines = [f"{start} {row['value']:.4g} [{row['ci_low']:.4g}, {row['ci_high']:.4g}]{_place(row)}"]
+        lines = [f"{start} {_value(row)}"]
         if len(rows) > 1:
             lines.append(_choice(row))
         if pd.notna(row["note"]):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from torch import Tensor
 from diffprobe import __version__
 from diffprobe.cache_files import cache_home, store_array, stored_array
 from diffprobe.files import digest
+from diffprobe.runtime.ranks import Ranks
 
 _ABANDONED_AFTER_SECONDS = 3600
 
@@ -51,6 +53,26 @@ class FeatureCache:
     def put(self, key: CacheKey, value: Tensor) -> None:
         if value.nbytes < self.limit:
             store_array(self._path(key), value.numpy())
+
+    def get_on_all(self, keys: Sequence[CacheKey], ranks: Ranks) -> list[Tensor | None]:
+        """The arrays that every rank finds, since nodes may each have a cache of their own. Collective."""
+        stored = [self.get(key) for key in keys]
+        found_by_rank = ranks.gather([array is not None for array in stored])
+        return [array if all(found[at] for found in found_by_rank) else None for at, array in enumerate(stored)]
+
+    def put_on_writer(self, arrays: dict[CacheKey, Tensor], ranks: Ranks) -> None:
+        if ranks.is_writer:
+            for key, array in arrays.items():
+                self.put(key, array)
+            self.trim()
+
+    def get_or_make(self, key: CacheKey, make: Callable[[], Tensor], ranks: Ranks) -> Tensor:
+        """Collective."""
+        (array,) = self.get_on_all([key], ranks)
+        if array is None:
+            array = make()
+            self.put_on_writer({key: array}, ranks)
+        return array
 
     def trim(self) -> None:
         with suppress(OSError):  # another process may be trimming too, or the folder is read-only

@@ -7,7 +7,7 @@ from diffprobe.datasets import DataSplits, Split
 from diffprobe.denoisers import Denoiser
 from diffprobe.encoders import Encoder
 from diffprobe.errors import InputError
-from diffprobe.runtime.fingerprints import tensor_fingerprint
+from diffprobe.tensor_digests import tensor_fingerprint
 
 ConditionLike = int | str | Tensor | None
 

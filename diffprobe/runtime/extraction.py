@@ -1,6 +1,6 @@
 """Forward passes over a split: batched, shared among the ranks, and cached."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property, partial
@@ -12,15 +12,23 @@ from diffprobe.datasets.views import augmented
 from diffprobe.encoders import Encoder, Tap
 from diffprobe.errors import RunError
 from diffprobe.files import digest
+from diffprobe.progress import progress_bar
 from diffprobe.randomness import sample_noise
 from diffprobe.runtime.batching import Advance, Batcher, no_progress
 from diffprobe.runtime.cache import CacheKey, FeatureCache
 from diffprobe.runtime.conditions import Conditions
 from diffprobe.runtime.devices import default_batch_size, uses_bf16
-from diffprobe.runtime.fingerprints import code_fingerprint, model_fingerprint, tap_fingerprints, tensor_fingerprint
+from diffprobe.runtime.fingerprints import (
+    auto_encoder_fingerprint,
+    code_fingerprint,
+    model_fingerprint,
+    tap_fingerprints,
+)
 from diffprobe.runtime.inference import InferenceModel
+from diffprobe.runtime.latents import LatentStore
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.runtime.stock import is_stock
+from diffprobe.tensor_digests import tensor_fingerprint
 
 
 class Posterior(Enum):
@@ -75,6 +83,7 @@ class Extractor:
         batch_size: int | None = None,
         conditions: Conditions | None = None,
         cache: FeatureCache | None = None,
+        latent_store: LatentStore | None = None,
     ) -> None:
         self.encoder = encoder
         self.ranks = ranks
@@ -83,6 +92,7 @@ class Extractor:
         self.batcher = Batcher(ranks, batch_size or default_batch_size(encoder, ranks.device))
         self.conditions = conditions or Conditions()
         self.cache = cache
+        self.latent_store = latent_store or LatentStore(cache)
         self.advance: Advance = no_progress
         self.forward_passes = 0
         self._models: dict[Encoder, InferenceModel] = {}
@@ -96,6 +106,10 @@ class Extractor:
     @cached_property
     def _cached_model(self) -> str:
         return digest(self.fingerprint, code_fingerprint(self.encoder))
+
+    @cached_property
+    def _auto_encoder_name(self) -> str | None:
+        return auto_encoder_fingerprint(self.encoder.auto_encoder)
 
     @cached_property
     def _is_stock(self) -> bool:
@@ -136,17 +150,38 @@ class Extractor:
         computed = self.batcher.map(len(split), partial(self._run_batch, forward_pass, missing), self.advance)
         self.forward_passes += len(split)
         fresh = dict(zip(missing, computed, strict=True))
-        self._write_cache(keys, fresh)
+        if self.cache is not None:
+            self.cache.put_on_writer({keys[outlet]: array for outlet, array in fresh.items()}, self.ranks)
         return arrays | fresh
+
+    def remembered(self, name: str, split: Split, compute: Callable[[], Tensor]) -> Tensor:
+        """Another result of the model on some samples. It is cached unless user code is involved. Collective."""
+        if self.cache is None or not self._is_stock:
+            return compute()
+        return self.cache.get_or_make(self._key(ForwardPass(split, None), name), compute, self.ranks)
 
     def encode_once(self, split: Split) -> None:
         """Keeps a latent model's encoding of a split, which all levels share. Collective."""
         if self.encoder.is_latent and split.fingerprint not in self._latents:
+            self._latents[split.fingerprint] = self.latents_of(split)
 
-            def encode(rows: slice) -> Tensor:
-                return self.model().encode(split.samples(rows, self.ranks.device))
+    def latents_of(self, split: Split, mirrored: bool = False) -> Tensor:
+        """(N, *encoded_shape) on the CPU, of the images or of their mirror images. Collective."""
 
-            self._latents[split.fingerprint] = self.batcher.map_one(len(split), encode)
+        def encode(rows: slice) -> Tensor:
+            images = split.samples(rows, self.ranks.device)
+            return self.model().encode(images.flip(-1) if mirrored else images)
+
+        def encode_all() -> Tensor:
+            with progress_bar(len(split), "encode", "image", shown=self.ranks.is_writer) as bar:
+                return self.batcher.map_one(len(split), encode, bar.update)
+
+        if self._auto_encoder_name is None:
+            return encode_all()
+        kind = "mirrored" if mirrored else "clean"
+        device = self.ranks.device.type
+        key = CacheKey(self._auto_encoder_name, split.fingerprint, "latents", None, kind, None, None, False, device)
+        return self.latent_store.get(key, encode_all, self.ranks)
 
     def encoded(self, split: Split, rows: slice) -> Tensor:
         """Clean samples in the space where noise is added. Call `encode_once` first."""
@@ -184,21 +219,24 @@ class Extractor:
     def _cache_keys(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, CacheKey]:
         if self.cache is None:
             return {}
-        is_random = forward_pass.noisy or forward_pass.view is not None
         keys = {}
         for outlet, trial in zip(outlets, self._trial(forward_pass, outlets), strict=True):
-            keys[outlet] = CacheKey(
-                model=self._cached_model,
-                samples=forward_pass.split.fingerprint,
-                output=digest(self._outlet_fingerprints[outlet], trial),
-                sigma=forward_pass.sigma,
-                input=forward_pass.input,
-                seed=self.seed if is_random else None,
-                condition=self.conditions.fingerprint(forward_pass.split),
-                bf16=self.bf16,
-                device_type=self.ranks.device.type,
-            )
+            keys[outlet] = self._key(forward_pass, digest(self._outlet_fingerprints[outlet], trial))
         return keys
+
+    def _key(self, forward_pass: ForwardPass, output: str) -> CacheKey:
+        is_random = forward_pass.noisy or forward_pass.view is not None
+        return CacheKey(
+            model=self._cached_model,
+            samples=forward_pass.split.fingerprint,
+            output=output,
+            sigma=forward_pass.sigma,
+            input=forward_pass.input,
+            seed=self.seed if is_random else None,
+            condition=self.conditions.fingerprint(forward_pass.split),
+            bf16=self.bf16,
+            device_type=self.ranks.device.type,
+        )
 
     def _trial(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> list[str | None]:
         """User code can depend on anything, so what it gives for this very pass's first samples joins the key."""
@@ -210,19 +248,7 @@ class Extractor:
         return [tensor_fingerprint({"trial": array}) for array in arrays]
 
     def _read_cache(self, keys: dict[Outlet, CacheKey]) -> dict[Outlet, Tensor]:
-        """The arrays that every rank finds. Nodes may each have a cache of their own."""
         if self.cache is None:
             return {}
-        stored = {outlet: self.cache.get(key) for outlet, key in keys.items()}
-        found_by_rank = self.ranks.gather([array is not None for array in stored.values()])
-        arrays = {}
-        for index, (outlet, array) in enumerate(stored.items()):
-            if array is not None and all(found[index] for found in found_by_rank):
-                arrays[outlet] = array
-        return arrays
-
-    def _write_cache(self, keys: dict[Outlet, CacheKey], arrays: dict[Outlet, Tensor]) -> None:
-        if self.cache is not None and self.ranks.is_writer:
-            for outlet, array in arrays.items():
-                self.cache.put(keys[outlet], array)
-            self.cache.trim()
+        stored = self.cache.get_on_all(list(keys.values()), self.ranks)
+        return {outlet: array for outlet, array in zip(keys, stored, strict=True) if array is not None}

@@ -1,22 +1,22 @@
 """Names for what a model or a tap computes. User code has no recipe, so its answer to a fixed input stands in."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from itertools import product
-from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from diffprobe import __version__
 from diffprobe.code_digests import code_digests
 from diffprobe.denoisers import Denoiser
+from diffprobe.denoisers.network import public_config
 from diffprobe.encoders import Encoder, Output, Tap
 from diffprobe.encoders.discovery import evaluating
 from diffprobe.files import digest
 from diffprobe.randomness import stream
 from diffprobe.runtime.stock import is_stock, own_sources, structure, user_code
+from diffprobe.tensor_digests import tensor_fingerprint
 
 _TRIAL_SIGMAS = (0.05, 2.0)
 
@@ -33,10 +33,19 @@ def model_fingerprint(encoder: Encoder) -> str:
     return digest(tensor_fingerprint(tensors), encoder.recipe, encoder.shape)
 
 
-def code_fingerprint(encoder: Encoder) -> str:
+def code_fingerprint(encoder: nn.Module) -> str:
     """The code behind a model, for the cache. Unlike `model_fingerprint`, it changes with harmless edits too."""
-    libraries = [version(name) for name in ("diffusers", "timm")]
+    libraries = [version(name) for name in ("diffusers", "timm", "transformers")]
     return digest(structure(encoder), code_digests(user_code(encoder)), own_sources(), libraries)
+
+
+def auto_encoder_fingerprint(auto_encoder: nn.Module) -> str | None:
+    """None if user code is involved, whose latents are then not kept."""
+    if any(user_code(auto_encoder)):
+        return None
+    return digest(
+        tensor_fingerprint(auto_encoder.state_dict()), public_config(auto_encoder), code_fingerprint(auto_encoder)
+    )
 
 
 def behaviour(
@@ -78,15 +87,6 @@ def tap_fingerprints(encoder: Encoder, taps: Sequence[Tap]) -> dict[Tap, str]:
         code = code_digests([tap.readout.function])
         fingerprints[tap] = digest(tap.layer, repr(tap.layout), tap.readout.name, answer, code)
     return fingerprints
-
-
-def tensor_fingerprint(tensors: Mapping[str, Any]) -> str:
-    content = hashlib.sha256()
-    for name, value in tensors.items():
-        if isinstance(value, Tensor):
-            content.update(f"{name} {tuple(value.shape)} {value.dtype}".encode())
-            content.update(value.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-    return content.hexdigest()
 
 
 def _answer(encoder: Encoder, sigma: float, taps: Sequence[Tap], posterior: bool) -> Output:

@@ -1,12 +1,13 @@
 """A frozen copy of a model, arranged for speed on one device."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
-from diffprobe.denoisers import NetworkDenoiser
+from diffprobe.denoisers import NetworkDenoiser, Preconditioning
 from diffprobe.encoders import Encoder, Output, Tap
 from diffprobe.networks.blocks import ExactConv
 from diffprobe.runtime.devices import has_weights
@@ -17,21 +18,26 @@ from diffprobe.workarounds.winograd import Winograd, gains_from_winograd
 
 
 class InferenceModel:
-    """Calls a private copy, so the caller's module keeps its device, dtype and mode."""
+    """Calls a private copy, `encoder`, so the caller's module keeps its device, dtype and mode."""
 
     def __init__(self, encoder: Encoder, device: torch.device, bf16: bool) -> None:
         self.device = device
         self.bf16 = bf16
-        self._encoder = copy.deepcopy(encoder).to(device).eval().requires_grad_(False)
+        self.encoder = copy.deepcopy(encoder).to(device).eval().requires_grad_(False)
         if has_weights(encoder):
-            self._encoder.float()
+            self.encoder.float()
         # User code may rely on its tensors' strides and dtype, so only a known network is rearranged.
-        if isinstance(self._encoder, NetworkDenoiser) and is_stock(encoder):
-            _arrange_weights(self._encoder.network, bf16)
-            if device.type == "cpu":
-                _choose_cpu_kernels(self._encoder.network, bf16)
+        if isinstance(self.encoder, NetworkDenoiser) and is_stock(encoder):
+            _arrange(self.encoder.network, device, bf16)
+            if self.encoder.vae is not None:
+                _arrange(self.encoder.vae, device, bf16=False)
 
-    @torch.no_grad()
+    @contextmanager
+    def _in_its_precision(self) -> Iterator[None]:
+        reduced = torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+        with torch.no_grad(), reduced, without_tf32(self.device):
+            yield
+
     def run(
         self,
         x: Tensor,
@@ -40,8 +46,16 @@ class InferenceModel:
         posterior: bool = False,
         condition: Tensor | None = None,
     ) -> Output:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16), without_tf32(self.device):
-            return self._encoder.run(x, sigma, taps, posterior, condition)
+        with self._in_its_precision():
+            return self.encoder.run(x, sigma, taps, posterior, condition)
+
+    def denoise_as(self, preconditioning: Preconditioning, x: Tensor, sigma: float, condition: Tensor | None) -> Tensor:
+        """The posterior that the same network would give behind another preconditioning."""
+        other = copy.copy(self.encoder)
+        assert isinstance(other, NetworkDenoiser)
+        other.preconditioning = preconditioning
+        with self._in_its_precision():
+            return other(x, sigma, condition)
 
     def denoise(self, x: Tensor, sigma: float, condition: Tensor | None = None) -> Tensor:
         posterior = self.run(x, sigma, posterior=True, condition=condition).posterior
@@ -50,11 +64,17 @@ class InferenceModel:
 
     @torch.no_grad()
     def encode(self, x: Tensor) -> Tensor:
-        return self._encoder.encode(x)
+        return self.encoder.encode(x)
 
     @torch.no_grad()
     def decode(self, x: Tensor) -> Tensor:
-        return self._encoder.decode(x)
+        return self.encoder.decode(x)
+
+
+def _arrange(network: nn.Module, device: torch.device, bf16: bool) -> None:
+    _arrange_weights(network, bf16)
+    if device.type == "cpu":
+        _choose_cpu_kernels(network, bf16)
 
 
 def _arrange_weights(network: nn.Module, bf16: bool) -> None:

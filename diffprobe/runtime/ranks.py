@@ -25,6 +25,11 @@ class Ranks:
     world: int = 1
     pause: Callable[[], None] = lambda: None
 
+    @classmethod
+    def of(cls, trainer: Any) -> "Ranks":
+        """A Lightning Trainer's."""
+        return cls(trainer.strategy.root_device, trainer.global_rank, trainer.world_size)
+
     @property
     def is_writer(self) -> bool:
         return self.rank == 0

@@ -10,8 +10,15 @@ from diffprobe.encoders import Encoder
 from diffprobe.files import digest
 from diffprobe.workarounds.torch_internals import forward_hooks
 
-_LIBRARIES = ("builtins", "collections", "diffprobe", "diffusers", "numpy", "torch")
-_SOURCES_OF_FEATURES = ("datasets/views.py", "denoisers/*.py", "encoders/*.py", "networks/*.py", "workarounds/*.py")
+_LIBRARIES = ("builtins", "collections", "diffprobe", "diffusers", "numpy", "timm", "torch", "transformers")
+_SOURCES_OF_FEATURES = (
+    "datasets/views.py",
+    "denoisers/*.py",
+    "encoders/*.py",
+    "loading/*.py",
+    "networks/*.py",
+    "workarounds/*.py",
+)
 
 
 def is_stock(encoder: Encoder) -> bool:
@@ -19,7 +26,7 @@ def is_stock(encoder: Encoder) -> bool:
     return encoder.recipe is not None and not any(user_code(encoder))
 
 
-def user_code(encoder: Encoder) -> Iterator[object]:
+def user_code(encoder: nn.Module) -> Iterator[object]:
     """The classes and functions in a model that are no library's."""
     for module in encoder.modules():
         yield from forward_hooks(module)
@@ -35,7 +42,7 @@ def _package_of(value: object) -> str:
     return (module or type(value).__module__).partition(".")[0]
 
 
-def structure(encoder: Encoder) -> str:
+def structure(encoder: nn.Module) -> str:
     """A digest of each layer's class and plain settings. It shows a swapped activation, or a changed epsilon."""
     return digest([(name, type(module).__name__, _settings(module)) for name, module in encoder.named_modules()])
 

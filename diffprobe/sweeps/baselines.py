@@ -29,12 +29,14 @@ class Baseline:
         provenance: Its name starts with baseline/ or theory/.
         weights: Tells the user's own baselines apart, which may share a name.
         mixture: The distribution whose closed forms are listed beside it, if any.
+        is_twin: Whether it is made from the model, so that each model of a table has its own.
     """
 
     encoder: Encoder
     provenance: Provenance
     weights: str | None = None
     mixture: Mixture | None = None
+    is_twin: bool = False
 
 
 def untrained(model: Encoder, seed: int) -> Encoder:
@@ -45,10 +47,9 @@ def untrained(model: Encoder, seed: int) -> Encoder:
         raise InputError(f"{model.provenance.name} has no network, so it has no untrained baseline")
     for network in networks:
         with keyed(seed, "untrained"):
-            for name, layer in network.named_modules():
-                if not reset_own_parameters(layer):
-                    raise InputError(f"the untrained baseline needs reset_parameters() on {name or 'the network'}")
-    twin.provenance = Provenance("baseline/untrained")
+            for layer in network.modules():
+                reset_own_parameters(layer)
+    twin.provenance = Provenance("baseline/untrained", prompt=model.provenance.prompt)
     return twin
 
 
@@ -59,7 +60,7 @@ def _pixels(context: MetricContext) -> Baseline:
 
 def _untrained(context: MetricContext) -> Baseline:
     twin = untrained(context.extractor.encoder, context.seed)
-    return Baseline(twin, twin.provenance)
+    return Baseline(twin, twin.provenance, is_twin=True)
 
 
 def _theory(context: MetricContext) -> Baseline:
@@ -78,6 +79,7 @@ def open_baseline(given: str | Path | Encoder, context: MetricContext) -> Baseli
     if isinstance(given, str) and given in _NAMED:
         return _NAMED[given](context)
     encoder = given if isinstance(given, Encoder) else _load(given)
+    encoder = encoder.sized_for(context.samples.data.train.shape)
     name = encoder.provenance.name
     if not name.startswith(REFERENCE_PREFIXES):
         name = f"baseline/{name}"
@@ -106,7 +108,7 @@ def baseline_grid(encoder: Encoder, grid: Grid, with_taps: bool) -> Grid:
     taps = []
     if with_taps:
         layers = list(dict.fromkeys(tap.layer for tap in grid.taps))
-        if not layers or not set(layers) <= set(encoder.layers):
+        if not layers or not all(map(encoder.has_layer, layers)):
             layers = ["bottleneck"]
         readouts = list(dict.fromkeys(tap.readout for tap in grid.taps))
         for plain_tap in encoder.taps(layers):

@@ -67,9 +67,9 @@ class SweepJob:
         data = self.context.samples.data
         shape = self.model.shape
         if data.train.shape != shape:
-            hint = "; set the data's resolution" if data.train.shape[:1] == shape[:1] else ""
             raise InputError(
-                f"{data.name} has samples of shape {data.train.shape}, but {self.provenance.name} takes {shape}{hint}"
+                f"{data.name} has samples of shape {data.train.shape}, but {self.provenance.name} takes {shape}"
+                + _advice_on_shapes(data.train.shape, shape)
             )
         for metric in self.metrics:
             metric.check(self.context)
@@ -128,7 +128,7 @@ class SweepJob:
             "subset_size": self.provenance.subset_size,
             "seed": self.context.seed,
             "step": self.provenance.step,
-            "condition": extractor.conditions.name,
+            "condition": extractor.conditions.name or _prompt_name(self.provenance),
             "precision": extractor.precision,
             **self.extra_columns,
         }
@@ -149,6 +149,18 @@ class SweepJob:
             columns["layer"] = cell.outlet.layer
             columns["readout"] = cell.outlet.readout.name
         return columns
+
+
+def _prompt_name(provenance: Provenance) -> str | None:
+    return None if provenance.prompt is None else f"prompt {provenance.prompt!r}"
+
+
+def _advice_on_shapes(of_data: tuple[int, ...], of_model: tuple[int, ...]) -> str:
+    if of_data[:1] == of_model[:1]:
+        return "; set the data's resolution"
+    if len(of_data) == len(of_model) == 3 and of_model[0] > 3:
+        return "; if those are latents, give the model's vae, such as stabilityai/sd-vae-ft-mse"
+    return ""
 
 
 def needs_taps(metrics: Sequence[Metric]) -> bool:

@@ -12,7 +12,7 @@ from diffprobe.metrics.catalog import DEFAULT_METRIC, as_metric, distinct
 
 LISTS = ("sigmas", "timesteps", "layers", "readouts", "inputs", "metrics", "baselines")
 # A folder of results can grow along these. The other options would change the numbers already in it.
-_EXTENSIBLE = (*LISTS, "condition", "batch_size", "export")
+_EXTENSIBLE = (*LISTS, "condition", "batch_size", "export", "check_convention")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -44,6 +44,7 @@ class SweepOptions:
         samples: Generated samples for the generalization score.
         descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
         export: Also save each level's and layer's features, with labels and file names.
+        check_convention: Stop if the model denoises clearly better under another preconditioning.
     """
 
     sigmas: list[float] | None = None
@@ -68,6 +69,7 @@ class SweepOptions:
     samples: int = 1000
     descriptor: str = "pixels"
     export: bool = False
+    check_convention: bool = True
 
     def __post_init__(self) -> None:
         for name in LISTS:

@@ -1,6 +1,7 @@
 """A model and its baselines on one data set, under one protocol."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,9 @@ from diffprobe.metrics import MetricContext
 from diffprobe.results.table import Row
 from diffprobe.runtime.cache import FeatureCache
 from diffprobe.runtime.conditions import ConditionLike, conditions_for
+from diffprobe.runtime.conventions import require_right_convention
 from diffprobe.runtime.extraction import Extractor
+from diffprobe.runtime.latents import LatentStore
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.baselines import Baseline, baseline_grid, baseline_metrics, open_baseline
 from diffprobe.sweeps.closed_forms import closed_form_rows
@@ -26,6 +29,8 @@ from diffprobe.sweeps.plan import Grid
 
 class Sweep:
     """It checks everything when it is made; `run` does the work.
+
+    `first_name` is that of the table's first model. The untrained twin of any other is named after it.
 
     Attributes:
         main: The model's own job.
@@ -39,10 +44,15 @@ class Sweep:
         options: SweepOptions,
         ranks: Ranks,
         cache: FeatureCache | None = None,
+        latent_store: LatentStore | None = None,
+        first_name: str | None = None,
     ) -> None:
+        model = model.sized_for(data.train.shape)
         self.options = options
         self.ranks = ranks
         self.cache = cache
+        self.latent_store = latent_store or LatentStore(cache)
+        self.is_first_model = first_name in (None, model.provenance.name)
         self.seed = (model.provenance.seed or 0) if options.seed is None else options.seed
         self.samples = ProbeSamples(
             data, self.seed, options.probe_size, options.test_size, options.shots, options.label_noise
@@ -52,6 +62,7 @@ class Sweep:
         context = self._context(model, options.condition, seen_by(model, data))
         self.main = SweepJob(context, grid, metrics, model.provenance)
         self.jobs = [self.main]
+        self._given = [self.main]
         self._closed_forms: list[Row] = []
         for given in options.baselines:
             self._add_baseline(open_baseline(given, self.main.context))
@@ -62,14 +73,24 @@ class Sweep:
         if isinstance(model, Denoiser):
             return Grid(model.levels.grid(options.sigmas, options.timesteps), options.inputs, taps)
         if options.sigmas is not None or options.timesteps is not None or "noisy" in options.inputs:
-            raise InputError(f"{model.provenance.name} is no denoiser, so it takes no noise levels and no noisy input")
+            raise InputError(
+                f"{model.provenance.name} is no denoiser, so it takes no noise levels and no noisy input; "
+                "beside a denoiser, give it as a baseline"
+            )
         return Grid([None], options.inputs, taps)
 
     def _context(self, model: Encoder, condition: ConditionLike, seen: Split | None) -> MetricContext:
         options = self.options
         conditions = conditions_for(model, condition, self.samples.data)
         extractor = Extractor(
-            model, self.ranks, self.seed, options.precision, options.batch_size, conditions, self.cache
+            model,
+            self.ranks,
+            self.seed,
+            options.precision,
+            options.batch_size,
+            conditions,
+            self.cache,
+            self.latent_store,
         )
         return MetricContext(self.samples, extractor, seen)
 
@@ -81,13 +102,31 @@ class Sweep:
         # A baseline that has seen nothing chooses on the same samples as the model.
         seen = self.main.context.seen if baseline.weights is None else None
         context = self._context(encoder, self.options.condition if is_conditional else None, seen)
+        provenance = baseline.provenance
+        if baseline.is_twin and not self.is_first_model:
+            provenance = replace(provenance, name=f"{provenance.name} {self.main.provenance.name}")
         try:
-            job = SweepJob(context, grid, metrics, baseline.provenance, {"weights": baseline.weights})
+            job = SweepJob(context, grid, metrics, provenance, {"weights": baseline.weights})
         except InputError as error:
-            raise InputError(f"for {baseline.provenance.name}: {error}") from error
+            raise InputError(f"for {provenance.name}: {error}") from error
         self.jobs.append(job)
+        if baseline.weights is not None:
+            self._given.append(job)
         if baseline.mixture is not None:
             self._closed_forms += closed_form_rows(job, baseline.mixture)
+
+    def check_conventions(self) -> None:
+        """Raises if one of the user's models is called in another way than it was trained. Collective."""
+        if self.options.check_convention:
+            for job in self._given:
+                require_right_convention(job.context.extractor, self.samples.train)
+                job.context.extractor.release()
+
+    @property
+    def label(self) -> str:
+        """The model and its step."""
+        own = self.main.provenance
+        return own.name if own.step is None else f"{own.name} at step {own.step}"
 
     def planned_rows(self) -> list[Row]:
         """The identity of every row that it has, in order."""
@@ -109,11 +148,13 @@ class Sweep:
         """What else a folder's rows depend on, by name. Unlike the protocol, it grows with the rows."""
         found: dict[str, str] = {}
         for job in self.jobs:
-            found |= job.behaviour(other_sigmas)
+            # The user's baselines stay the same from step to step. The model and its twin do not.
+            when = "" if job in self._given[1:] else f" ({self.label})"
+            found |= {part + when: value for part, value in job.behaviour(other_sigmas).items()}
         data = self.samples.data
-        found["the validation split"] = data.validation.identity if data.validation else "none"
+        found[f"the validation split {data.train.shape}"] = data.validation.identity if data.validation else "none"
         if any(metric.needs_training_data for metric in self.main.metrics):
-            found["the model's training data"] = data.seen.fingerprint
+            found[f"the training data of {self.main.provenance.name}"] = data.seen.fingerprint
         return found
 
     @cached_property

@@ -26,14 +26,18 @@ def forward_hooks(layer: nn.Module) -> list[object]:
     return [hook for registry in registries for hook in registry.values()]
 
 
-def reset_own_parameters(layer: nn.Module) -> bool:
-    """Draws fresh weights for one layer, and says whether it could.
+def reset_own_parameters(layer: nn.Module) -> None:
+    """Draws fresh weights for one layer.
 
     nn.MultiheadAttention has only a private method for it. Without that, an untrained baseline would keep the
-    trained attention.
+    trained attention. Weights with no method at all, such as a class token or a gain, start as is usual for them.
     """
     for name in ("reset_parameters", "_reset_parameters"):
         if hasattr(layer, name):
             getattr(layer, name)()
-            return True
-    return not list(layer.parameters(recurse=False))
+            return
+    for name, weight in layer.named_parameters(recurse=False):
+        if weight.ndim > 1:
+            nn.init.normal_(weight, std=0.02)
+        else:
+            nn.init.constant_(weight, 0 if "bias" in name or "beta" in name else 1)

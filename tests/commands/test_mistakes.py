@@ -117,7 +117,7 @@ def test_files_run_and_import_nothing(cli):
     torch.save(checkpoint, "other.ckpt")
     cli("test", "--config=config.yaml", "--ckpt_path=other.ckpt")
     assert not Path("ran").exists()
-    checkpoint["diffprobe"]["format_version"] = 2
+    checkpoint["diffprobe"]["format_version"] = 3
     torch.save(checkpoint, "other.ckpt")
     with pytest.raises(diffprobe.InputError, match="upgrade"):
         diffprobe.load("other.ckpt")

@@ -2,14 +2,14 @@ from helpers import small_denoiser, toy_arrays
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diffprobe.api import plan_sweep
+from diffprobe.sweeps.planner import Planner
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.sweeps.plan import make_plan
 
 
 def planned(**options):
-    job = plan_sweep(small_denoiser(), toy_arrays(), SweepOptions(**options), Ranks()).main
+    job = Planner(toy_arrays(), SweepOptions(**options), Ranks()).plan(small_denoiser()).main
     return make_plan(list(job.planned), job.grid, job.context)
 
 
