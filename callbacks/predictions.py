@@ -8,8 +8,8 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from diffprobe.runtime.ranks import Ranks
 from diffprobe.files import atomic
+from diffprobe.runtime.ranks import Ranks
 
 
 class PredictionWriter(Callback):

@@ -13,6 +13,7 @@ from hypothesis import settings
 
 from diffprobe import cli as command_line
 from diffprobe.denoisers import NetworkDenoiser
+from diffprobe.runtime.inference import InferenceModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -59,15 +60,23 @@ def cli(monkeypatch, capsys):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The number of samples in each forward pass of a network."""
+    """The number of samples in each forward pass of a network, leaving out the check of its convention."""
     sizes = []
-    denoise = NetworkDenoiser.denoise
+    denoise, denoise_as = NetworkDenoiser.denoise, InferenceModel.denoise_as
 
     def counted(self, x, *rest):
         sizes.append(len(x))
         return denoise(self, x, *rest)
 
+    def uncounted(*arguments):
+        before = len(sizes)
+        try:
+            return denoise_as(*arguments)
+        finally:
+            del sizes[before:]
+
     monkeypatch.setattr(NetworkDenoiser, "denoise", counted)
+    monkeypatch.setattr(InferenceModel, "denoise_as", uncounted)
     return sizes
 
 

@@ -39,6 +39,8 @@ def test_a_sweep_imports_neither_lightning_nor_torchmetrics():
 def test_sweep_names_every_option_with_the_default_of_the_command():
     parameters = inspect.signature(diffprobe.sweep).parameters
     keywords = {name: each.default for name, each in parameters.items() if each.kind == each.KEYWORD_ONLY}
+    for of_the_models in ("name", "step", "all_checkpoints"):
+        del keywords[of_the_models]
     assert (
         SweepOptions(**keywords).values() == SweepOptions().values()
         and keywords.keys() == SweepOptions().values().keys()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import diffusers
 import numpy as np
 import pytest
 import torch
@@ -24,6 +25,18 @@ def test_the_pretrained_ddpm_gives_the_reference_accuracy(real_data, hub_model):
     model = hub_model("google/ddpm-cifar10-32", "diffusion_pytorch_model.safetensors")
     table = diffprobe.sweep(model, "cifar10", timesteps=[10], probe_size=2000, test_size=1000)
     assert table["value"].item() == pytest.approx(0.742, abs=0.025)
+
+
+@pytest.mark.slow
+def test_the_pretrained_ddpm_is_stopped_in_a_wrong_convention(real_data, hub_model):
+    real_data(CIFAR)
+    model = hub_model("google/ddpm-cifar10-32", "diffusion_pytorch_model.safetensors")
+    network = diffusers.UNet2DModel.from_pretrained(model)
+    options = {"data": "cifar10", "sigmas": 0.1, "probe_size": 200, "test_size": 100}
+    with pytest.raises(diffprobe.InputError, match="use ddpm"):
+        diffprobe.sweep(diffprobe.wrap(network, (3, 32, 32), "edm"), **options)
+    wrapped = diffprobe.sweep(diffprobe.wrap(network, (3, 32, 32), "ddpm"), **options)
+    assert wrapped["value"].tolist() == diffprobe.sweep(model, **options)["value"].tolist()
 
 
 @pytest.mark.parametrize("descriptor", ["pixels", "timm/resnet18.a1_in1k"])

@@ -3,6 +3,7 @@
 note: The paper's settings
 stand_ins: {}
 pretrained: null
+encoder: facebook/dinov2-small
 seeds: [0, 1, 2]
 sigmas: [0.002, 0.008, 0.023, 0.06, 0.14, 0.296, 0.585, 1.088, 1.923, 3.257]
 dae_sigmas: [0.002, 0.008, 0.023, 0.06, 0.14, 0.296, 0.585, 1.088, 1.923, 3.257]

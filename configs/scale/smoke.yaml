@@ -1,6 +1,7 @@
 # Proves the wiring in minutes, with no download. Its numbers mean nothing.
 note: Smoke scale, not meaningful
 stand_ins: {cifar10: digits, cifar100: digits, flowers102: digits}
+encoder: null
 seeds: [0]
 sigmas: [0.002, 0.06, 0.585]
 dae_sigmas: [0.002, 0.06, 0.585]

@@ -107,7 +107,8 @@ def _of_module(
 ) -> NetworkDenoiser:
     function = network.forward if call is None else bound(network, call)
     classes = condition_classes(network) or _classes_of_label_embedder(network)
-    if null_condition is None and classes and _takes(function, 3):
+    is_self_sufficient = call is not None and _takes(function, 2)  # a default of its own must not be replaced
+    if null_condition is None and classes and _takes(function, 3) and not is_self_sufficient:
         null_condition = classes
     null = _as_batch_of_one(null_condition)
     _require_signature(function, null, "the network" if call is None else "`call`")

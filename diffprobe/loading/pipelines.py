@@ -1,5 +1,6 @@
 """Opens diffusers models, using known classes only. Whatever is refused is refused from the configs alone."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from typing import Any
@@ -104,6 +105,8 @@ def _check_network(files: _Files, options: LoadOptions) -> None:
     config = files.network.config
     if config.get("class_embed_type") or (files.takes_text and config.get("num_class_embeds")):
         raise InputError(f"{name} takes a further input in place of a class; use diffprobe.wrap with `call`")
+    if config.get("in_channels", 0) > (config.get("out_channels") or math.inf):
+        raise InputError(f"{name} takes a mask or an image beside the noisy one; use diffprobe.wrap with `call`")
     require_choice("added conditioning", str(config.get("addition_embed_type")), ("None", "text_time"))
     if config.get("time_embedding_type") == "fourier" and (files.scheduler or {}).get("_class_name") != SCORE_SDE:
         raise InputError(f"{name} has a Fourier embedding, which takes sigma, not timesteps; use diffprobe.wrap")

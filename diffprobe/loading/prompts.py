@@ -87,4 +87,4 @@ def _text_pipeline(repository: Repository, network: Any) -> Any:
             parts[name] = getattr(transformers, kind).from_pretrained(repository.folder / name)
         else:
             parts[name] = Part(repository, name).build(getattr(transformers, kind), dtype=torch.float32)
-    return getattr(diffusers, index["_class_name"]).from_pretrained(repository.folder, **parts)
+    return getattr(diffusers, index["_class_name"]).from_pretrained(repository.folder, low_cpu_mem_usage=False, **parts)

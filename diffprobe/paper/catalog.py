@@ -17,7 +17,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from diffprobe.denoisers import Denoiser
+from diffprobe.encoders import Encoder
 from diffprobe.errors import InputError, require_choice
 from diffprobe.paper import figures
 from diffprobe.paper.checks import Claim
@@ -25,7 +25,7 @@ from diffprobe.paper.jobs import Source
 from diffprobe.paper.scale import Scale
 from diffprobe.user_code import allow_imports_from_working_folder
 
-OpenModel = Callable[[Source], Denoiser]
+OpenModel = Callable[[Source], Encoder]
 _RUNNERS_FOLDERS = ("configs", "runs", "sweeps")
 
 

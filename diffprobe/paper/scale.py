@@ -20,6 +20,7 @@ class Scale:
     note: str
     stand_ins: dict[str, str]
     pretrained: str | None
+    encoder: str | None
     seeds: list[int]
     sigmas: list[float]
     dae_sigmas: list[float]

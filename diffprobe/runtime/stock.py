@@ -10,7 +10,7 @@ from diffprobe.encoders import Encoder
 from diffprobe.files import digest
 from diffprobe.workarounds.torch_internals import forward_hooks
 
-_LIBRARIES = ("builtins", "collections", "diffprobe", "diffusers", "numpy", "timm", "torch", "transformers")
+_LIBRARIES = ("builtins", "collections", "diffprobe", "diffusers", "enum", "numpy", "timm", "torch", "transformers")
 _SOURCES_OF_FEATURES = (
     "datasets/views.py",
     "denoisers/*.py",

@@ -168,7 +168,7 @@ def test_paper_scale_runs_build_and_each_network_takes_a_step():
         if kind not in stepped:
             stepped.add(kind)
             clean = torch.randn((1, 10) if kind[0] == "MLP" else (1, 3, 32, 32))
-            module = cli.model.make_network(clean.shape[1:])
+            module = cli.model.start.network(tuple(clean.shape[1:]), None, 0)
             before = [weight.clone() for weight in module.parameters()]
             batch = NoisyBatch(clean, None, torch.ones(1), torch.randn_like(clean))
             denoising_loss(module, cli.model.preconditioning, batch).backward()

@@ -7,7 +7,6 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 import diffprobe
-from diffprobe import InputError
 from diffprobe.networks import MLP
 from diffprobe.sweeps.baselines import untrained
 from diffprobe.theory import Mixture
@@ -34,14 +33,14 @@ def test_the_untrained_baseline_owes_nothing_to_the_trained_weights():
     assert untrained(first, 0).network.dec["8x8_aux_conv"].weight.abs().max() < 1e-5  # as it is initialised
 
 
-def test_the_untrained_baseline_resets_attention_and_refuses_what_it_cannot():
+def test_the_untrained_baseline_resets_attention_and_bare_parameters():
     network = nn.Sequential(nn.Flatten(2), nn.TransformerEncoderLayer(64, 2, 8, batch_first=True))
+    network.register_parameter("position", nn.Parameter(torch.ones(1, 3, 64)))
+    network.register_parameter("gain", nn.Parameter(torch.ones(3)))
     encoder = diffprobe.wrap_encoder(randomised(network), (3, 8, 8))
     for trained, fresh in zip(encoder.parameters(), untrained(encoder, 0).parameters(), strict=True):
         assert not torch.equal(trained, fresh)
-    network.register_parameter("position", nn.Parameter(torch.ones(3)))
-    with pytest.raises(InputError, match="reset_parameters"):
-        untrained(encoder, 0)
+    assert untrained(encoder, 0).network.position.abs().max() < 0.1
 
 
 def test_pixels_are_scikit_learns_probe_on_the_images():

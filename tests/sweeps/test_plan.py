@@ -2,10 +2,10 @@ from helpers import small_denoiser, toy_arrays
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diffprobe.sweeps.planner import Planner
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.sweeps.plan import make_plan
+from diffprobe.sweeps.planner import Planner
 
 
 def planned(**options):

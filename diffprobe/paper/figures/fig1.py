@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from diffprobe.datasets import open_data
+from diffprobe.denoisers import Denoiser
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.catalog import OpenModel
 from diffprobe.paper.runs import BOTH_INPUTS, ddpm, ddpmpp
@@ -35,6 +36,7 @@ def sources(scale: Scale) -> list[Source]:
 def illustrate(open_model: OpenModel, sources: list[Source], folder: Path) -> None:
     """Panel (b): the first test images, then their posterior at each level."""
     denoiser = open_model(sources[0])
+    assert isinstance(denoiser, Denoiser)
     options = sources[0].options or {}
     clean = open_data(options.get("data"), denoiser).test.samples(slice(IMAGES_SHOWN))
     columns = [clean]

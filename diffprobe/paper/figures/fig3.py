@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from diffprobe.configs import merged
 from diffprobe.datasets import open_data
-from diffprobe.denoisers import OptimalPosterior
+from diffprobe.denoisers import Denoiser, OptimalPosterior
 from diffprobe.paper import Claim, Run, Scale, Source
 from diffprobe.paper.catalog import OpenModel
 from diffprobe.paper.runs import PAPER_MIXTURE, molrg_run
@@ -39,6 +39,7 @@ def sources(scale: Scale) -> list[Source]:
 def illustrate(open_model: OpenModel, sources: list[Source], folder: Path) -> None:
     """Posteriors in the coordinates of U1, U2 and U3, seen along (1, 1, 1)."""
     diffusion, daes = map(open_model, sources)
+    assert isinstance(daes, Denoiser)
     test = open_data(None, diffusion).test.take(slice(POINTS_SHOWN))
     plane = torch.tensor([[1.0, -1, 0], [1, 1, -2]])
     view = F.normalize(plane) @ PAPER_MIXTURE.bases[:, :, 0].float()

@@ -8,16 +8,19 @@ from matplotlib.figure import Figure
 from diffprobe.paper import Scale, Source
 from diffprobe.paper.runs import ddpm
 from diffprobe.results.drawing import axis_label, curve, heat_map, tested_on
-from diffprobe.results.style import BLUE, GREEN, PURPLE, SKY, finish, panels
+from diffprobe.results.style import BLUE, GREEN, PURPLE, SKY, VERMILION, finish, panels
 from diffprobe.results.summary import leading_curves
 from diffprobe.results.table import select
 
 
 def sources(scale: Scale) -> list[Source]:
+    baselines = ["pixels", "untrained"]
+    if scale.encoder:
+        baselines.append(scale.encoder)
     return [
         ddpm(scale, "cifar10", layers=["all"]),
         ddpm(scale, "cifar10", metrics=["knn_accuracy", "icr"], baselines=["pixels"]),
-        ddpm(scale, "cifar10", timesteps=scale.timesteps[1:2], baselines=["pixels", "untrained"]),
+        ddpm(scale, "cifar10", timesteps=scale.timesteps[1:2], baselines=baselines),
     ]
 
 
@@ -40,6 +43,8 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
     curve(curves, select(table, model=model, metric="knn_accuracy"), f"{bottleneck}, k-NN", SKY)
     curve(curves, select(table, model="baseline/pixels", metric="probe_accuracy"), "raw pixels")
     curve(curves, select(table, model="baseline/untrained"), f"{bottleneck}, untrained")
+    for name, rows in table[table["sigma"].isna() & (table["model"] != "baseline/pixels")].groupby("model"):
+        curve(curves, rows, str(name).removeprefix("baseline/"), VERMILION)
     curve(label_free, icr, bottleneck, BLUE)
     for ax in (curves, label_free):
         ax.axvline(icr.loc[icr["value"].idxmin(), "sigma"], color=GREEN, linewidth=1, label="ICR's choice")
