@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from diffusers_parts import stable_diffusion_pipeline
 from helpers import ROOT, finish, free_port, results, same_weights, save_picture, start, toy_arrays, write_config
 
 import diffprobe
@@ -58,6 +59,17 @@ def test_killed_runs_end_as_an_uninterrupted_one(ranks):
         assert same_weights("whole", name)
         pd.testing.assert_frame_equal(results("whole"), results(name), check_exact=True)
         assert not list(Path(name).rglob("*.partial"))
+
+
+def test_two_ranks_fine_tune_a_latent_model_as_one_does(cli):
+    stable_diffusion_pipeline().save_pretrained("origin")
+    tuning = {"model.init_args.init_from": "origin", "data.init_args.flip": True, "trainer.max_epochs": 1}
+    write_config(changes=tuning | {"trainer.precision": 32, "probe.precision": 32})
+    finish(start(*FIT, "--config=hardware/ddp", "--trainer.devices=2", "--trainer.default_root_dir=two"))
+    cli("sweep", "origin", "--data=toy.npz", "--sigmas=[0.06,0.6]", "--metrics=csnr", "--precision=32", "--out=before")
+    cli("sweep", "two", "--sigmas=[0.06,0.6]", "--metrics=csnr", "--precision=32", "--out=after")
+    during = results("two").query("metric == 'csnr'")["value"].tolist()
+    assert during == pytest.approx([*results("before")["value"], *results("after")["value"]], rel=1e-4)
 
 
 def test_two_ranks_measure_what_one_does(cli):

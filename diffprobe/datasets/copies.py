@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from diffprobe.datasets.splits import Split
+from diffprobe.datasets.subsets import first_of_each
 from diffprobe.randomness import stream
 
 # Two images are one picture if they differ by less than this share of their contrast.
@@ -95,9 +96,8 @@ def _distance(a: Tensor, b: Tensor) -> Tensor:
 
 def _first_of_each_group(pairs: Tensor, count: int) -> Tensor:
     """(count,): the lowest number in each sample's chain of `pairs`. A sample leads one pair at most."""
-    numbers = torch.arange(count)
-    root = numbers.clone()
+    root = torch.arange(count)
     root[pairs[:, 0]] = pairs[:, 1]
     while not torch.equal(root, root[root]):
         root = root[root]
-    return numbers.scatter_reduce(0, root, numbers, "amin")[root]
+    return first_of_each(root)

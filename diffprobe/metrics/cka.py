@@ -9,9 +9,14 @@ from torch import Tensor
 from diffprobe.metrics.base import Score
 from diffprobe.metrics.context import MetricContext
 from diffprobe.metrics.reference_level import AgainstReference
-from diffprobe.metrics.uncertainty import Estimate, from_influence, pair_noise, skewed, variance_of_mean
-
-_ROWS_FOR_PAIR_VARIANCE = 400
+from diffprobe.metrics.uncertainty import (
+    Estimate,
+    from_influence,
+    pair_noise,
+    rows_for_pair_variance,
+    skewed,
+    variance_of_mean,
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class _CentredKernel:
 
     def some_pairs(self) -> Tensor:
         """The entries above the diagonal, among a few evenly spaced rows."""
-        rows = slice(None, None, math.ceil(len(self.left) / _ROWS_FOR_PAIR_VARIANCE))
+        rows = rows_for_pair_variance(len(self.left))
         block = self.left[rows] @ self.right[rows].T
         return block[torch.ones_like(block, dtype=torch.bool).triu(1)]
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from diffprobe.metrics.csnr import class_basis
 
 _COMPONENTS = 8
-# On CIFAR-10, real images and trained models give under 0.1, untrained models 0.75 or more, and plain grey 1.
+# On CIFAR-10, real images give under 0.1, trained models up to 0.46, untrained ones 0.75 or more, and plain grey 1.
 MOST_DISSIMILARITY = 0.5
 
 

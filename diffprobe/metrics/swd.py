@@ -14,11 +14,18 @@ from torch.nn import functional as F
 from diffprobe.metrics.base import Score
 from diffprobe.metrics.context import MetricContext
 from diffprobe.metrics.reference_level import AgainstReference
-from diffprobe.metrics.uncertainty import Estimate, around, pair_noise, resampled_means, skewed, variance_of_mean
+from diffprobe.metrics.uncertainty import (
+    Estimate,
+    around,
+    pair_noise,
+    resampled_means,
+    rows_for_pair_variance,
+    skewed,
+    variance_of_mean,
+)
 from diffprobe.randomness import stream
 from diffprobe.workarounds.products import inner_products
 
-_ROWS_FOR_PAIR_VARIANCE = 400
 _VALUES_AT_ONCE = 2**18
 
 
@@ -65,7 +72,7 @@ def _location(gaps: Tensor) -> tuple[float, Tensor, float]:
     count, width = gaps.shape
     gaps = gaps.double() / math.sqrt(width)
     row_means = (gaps @ gaps.sum(0) - gaps.square().sum(1)) / (count - 1)
-    some = (gaps - gaps.mean(0))[:: math.ceil(count / _ROWS_FOR_PAIR_VARIANCE)]
+    some = (gaps - gaps.mean(0))[rows_for_pair_variance(count)]
     pair_variance = float((some @ some.T).fill_diagonal_(0).square().sum()) / (len(some) * (len(some) - 1))
     return float(row_means.mean()), 2 * row_means, pair_noise(count, pair_variance)
 

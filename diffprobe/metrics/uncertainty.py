@@ -126,6 +126,11 @@ def jackknife(statistic: Callable[[Tensor], float], count: int, groups: int = 40
     return around(value, count, weights @ changes, (1 - 1 / groups) * float(changes @ changes), groups - 1)
 
 
+def rows_for_pair_variance(count: int) -> slice:
+    """A few evenly spaced rows. Their pairs are enough to estimate the variance over all pairs."""
+    return slice(None, None, math.ceil(count / 400))
+
+
 def pair_noise(count: int, pair_variance: float) -> float:
     """The second term of Hoeffding's decomposition, for a mean over all pairs of `count` samples.
 

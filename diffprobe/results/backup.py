@@ -66,8 +66,11 @@ class Backup:
         """The table's rows with their replicates, and with the digits that a spreadsheet has dropped."""
         if not self.rows:
             return [row | {"replicates": self.replicates.get(row_key(row))} for row in rows]
-        finder = RowFinder(self.rows)
+        exact = {row_key(row): row for row in self.rows}
         keys = [row_key(row) for row in rows]
+        if all(key in exact and exact[key]["value"] == row["value"] for row, key in zip(rows, keys, strict=True)):
+            return [exact[key] for key in keys]
+        finder = RowFinder(self.rows)
         present = set(keys)
         completed = []
         for row, key in zip(rows, keys, strict=True):
