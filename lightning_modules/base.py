@@ -19,16 +19,18 @@ from diffprobe.datasets.training_data import require_unseen_test
 from diffprobe.datasets.training_samples import EncodedSamples, PlainSamples, TrainingSamples
 from diffprobe.denoisers import Denoiser, NoiseDistribution, Preconditioning
 from diffprobe.denoisers.checkpoint import FORMAT_VERSION, KEY
-from diffprobe.denoisers.latent import to_latents
+from diffprobe.denoisers.latent import latent_shape, to_latents
 from diffprobe.denoisers.loss import NoisyBatch, denoising_loss
 from diffprobe.denoisers.network import tolerates_bf16
 from diffprobe.denoisers.spec import DenoiserSpec
 from diffprobe.denoisers.weightings import as_weighting
 from diffprobe.encoders import Provenance
-from diffprobe.errors import InputError, checks_keywords, require_choice, require_positive, require_share
+from diffprobe.errors import InputError, checks_keywords, require_positive, require_share
 from diffprobe.files import described, differences
 from diffprobe.lightning_modules.ema import MovingAverage
 from diffprobe.lightning_modules.loss_terms import LossTerm, LossTerms
+from diffprobe.lightning_modules.muon import hidden_matrices
+from diffprobe.lightning_modules.optimizers import OptimizerChoice
 from diffprobe.lightning_modules.starts import DEFAULT_PRECONDITIONING, FromModel, FromScratch, Start, users_class
 from diffprobe.lightning_modules.trainer_checks import check_trainer, check_whole_steps
 from diffprobe.loading.options import LoadOptions
@@ -53,9 +55,9 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         num_timesteps: The length of a ddpm or flow schedule.
         sigmas: Separate noise levels to train at.
         timesteps: The same, as timesteps of a ddpm or flow schedule.
-        optimizer: adam or adamw.
+        optimizer: adam, adamw or muon.
         lr: The learning rate.
-        weight_decay: By default 0 for adam and 0.01 for adamw.
+        weight_decay: By default 0.01 for adamw, and otherwise 0.
         warmup_samples: The learning rate rises linearly over this many samples.
         ema_half_life: In samples, and at most `ema_rampup` of those seen so far. By default there is no EMA.
         ema_rampup: See `ema_half_life`.
@@ -102,9 +104,8 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         check_convention: bool = True,
     ) -> None:
         super().__init__()
-        require_choice("optimizer", optimizer, ("adam", "adamw"))
-        require_positive(lr=lr, ema_half_life=ema_half_life, ema_rampup=ema_rampup)
-        require_positive(warmup_samples=warmup_samples or None, weight_decay=weight_decay or None)
+        require_positive(ema_half_life=ema_half_life, ema_rampup=ema_rampup)
+        require_positive(warmup_samples=warmup_samples or None)
         require_share(label_dropout=label_dropout)
         if isinstance(network, nn.Module):
             raise InputError("network must make a module from a shape: pass the class, or `lambda shape: module`")
@@ -126,14 +127,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
                 network, preconditioning or DEFAULT_PRECONDITIONING, num_timesteps, time_scale, vae
             )
 
-        is_adamw = optimizer == "adamw"
-        if weight_decay is None:
-            weight_decay = 0.01 if is_adamw else 0.0
-        self.adam_settings: dict[str, Any] = {
-            "lr": lr,
-            "weight_decay": weight_decay,
-            "decoupled_weight_decay": is_adamw,
-        }
+        self.optimizer_choice = OptimizerChoice(optimizer, lr, weight_decay)
         self.warmup_samples = warmup_samples
         self.moving_average = MovingAverage(ema_half_life, ema_rampup) if ema_half_life else None
         self.label_dropout = label_dropout
@@ -258,15 +252,11 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         weights = [*self.network.parameters(), *self.loss_terms.parameters()]
-        optimizer = torch.optim.Adam(weights, **self._optimizer_settings())
+        channels = latent_shape(self.start.vae, self.spec.shape)[0]
+        optimizer = self.optimizer_choice.build(weights, hidden_matrices(self.network, channels), self.trainer)
         if self.device.type == "cpu":
             step_overhead.skip_gpu_check(optimizer)
         return optimizer
-
-    def _optimizer_settings(self) -> dict[str, Any]:
-        """Under mixed precision, Lightning refuses to clip the gradients of a fused optimiser."""
-        clips = bool(self.trainer.gradient_clip_val) and "mixed" in self.trainer.precision
-        return self.adam_settings | {"fused": not clips, "foreach": clips}
 
     def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:
         step_overhead.drop_gradients(optimizer)
@@ -275,7 +265,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         seen = self.trainer.global_step * self.batch_size
         if self.warmup_samples:
             warmth = min(1, (seen + self.batch_size) / self.warmup_samples)
-            optimizer.param_groups[0]["lr"] = self.adam_settings["lr"] * warmth
+            optimizer.param_groups[0]["lr"] = self.optimizer_choice.lr * warmth
         optimizer.step(closure=optimizer_closure)
         if self.moving_average:
             self.moving_average.update(self.ema, self.network, seen, self.batch_size)
@@ -349,7 +339,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         if stored["training_data"] != self.data.seen.fingerprint:
             raise InputError("the training data have changed since the checkpoint; train in a new folder")
         for state in checkpoint.get("optimizer_states", ()):  # the config's settings hold, not the file's
-            state["param_groups"][0].update(self._optimizer_settings())
+            state["param_groups"][0].update(self.optimizer_choice.settings(self.trainer))
         align_progress(checkpoint, stored["steps_per_epoch"], self.trainer.accumulate_grad_batches)
 
     def _check_same_model(self, stored: dict[str, Any], state: dict[str, Tensor]) -> None:

@@ -19,6 +19,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--on_gpu", action="store_true", help="let every test see the GPU, not only those marked for it")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
@@ -28,7 +32,7 @@ def pytest_runtest_setup(item):
 def isolated(request, tmp_path, monkeypatch):
     monkeypatch.setenv("DIFFPROBE_CACHE", str(tmp_path / ".cache"))
     monkeypatch.setenv("PL_GLOBAL_SEED", "0")
-    if not request.node.get_closest_marker("gpu"):
+    if not (request.node.get_closest_marker("gpu") or request.config.getoption("on_gpu")):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(sys, "path", list(sys.path))

@@ -21,7 +21,9 @@ class Separate(nn.ModuleList):
         return list(self)
 
 
-class _StackedLinear(nn.Module):
+class StackedLinear(nn.Module):
+    """One linear layer of each member. Its weight is (M, in, out)."""
+
     def __init__(self, layers: list[nn.Linear]) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.stack([layer.weight.detach().T for layer in layers]))
@@ -49,7 +51,7 @@ class Stacked(nn.Module):
         for name, layer in networks[0].named_modules():
             if isinstance(layer, nn.Linear):
                 layers = [dict(network.named_modules())[name] for network in networks]
-                self.stack.set_submodule(name, _StackedLinear(layers))
+                self.stack.set_submodule(name, StackedLinear(layers))
 
     def forward(self, x: Tensor, c_noise: Tensor) -> Tensor:
         return self.stack(x, c_noise)
@@ -58,7 +60,7 @@ class Stacked(nn.Module):
         return [self._member(index) for index in range(self.count)]
 
     def _member(self, index: int) -> nn.Module:
-        layers = [layer for layer in self.stack.modules() if isinstance(layer, _StackedLinear)]
+        layers = [layer for layer in self.stack.modules() if isinstance(layer, StackedLinear)]
         # The memo hands deepcopy the member's own layer in place of each stacked one.
         return copy.deepcopy(self.stack, {id(layer): layer.member(index) for layer in layers})
 

@@ -1,12 +1,14 @@
-"""Group normalisation for small channels-last maps on a CPU. For speed.
+"""Group normalisation for channels-last maps. For speed and memory.
 
-torch's kernel walks such maps one group at a time, which leaves its vector units idle.
+On a CPU, torch's kernel walks small maps one group at a time, which leaves its vector units idle. On CUDA, autocast
+turns them into float32 and channels-first, and the next convolution must turn them back.
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class GroupNorm(nn.GroupNorm):
@@ -21,11 +23,20 @@ class GroupNorm(nn.GroupNorm):
         return replacement
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_cuda and x.dtype == torch.bfloat16 and self.affine:
+            return self._in_same_format(x)
         if not self._torch_is_slow_on(x):
             return super().forward(x)
         rows = x.permute(0, 2, 3, 1)
         normalised = _GroupNormalise.apply(rows.flatten(1, 2), self.weight, self.bias, self.num_groups, self.eps)
         return normalised.view(rows.shape).permute(0, 3, 1, 2)
+
+    def _in_same_format(self, x: Tensor) -> Tensor:
+        """The kernel still adds up in float32."""
+        with torch.autocast("cuda", enabled=False):
+            normalised = F.group_norm(x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
+        is_channels_last = x.ndim == 4 and x.stride(1) == 1
+        return normalised.contiguous(memory_format=torch.channels_last) if is_channels_last else normalised
 
     def _torch_is_slow_on(self, x: Tensor) -> bool:
         if not (x.is_cpu and x.ndim == 4 and self.affine):
