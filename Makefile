@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 help:
 	@echo "make demo | test | test-slow | lint | bench | calibration | gpu-check | dashboard | figures"
-	@echo "make $(FIGURES)  [SCALE=smoke|cpu|paper] [ARGS=--dry_run]"
+	@echo "make $(FIGURES)  [SCALE=smoke|quick|cpu|paper] [ARGS=--dry_run]"
 
 install: .venv/installed
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -76,11 +76,11 @@ class Muon(torch.optim.Adam):
         for weight in weights:
             weight.grad = None
 
-    def _nesterov(self, weights: list[Tensor]) -> Sequence[Tensor]:
+    def _nesterov(self, weights: list[Tensor]) -> list[Tensor]:
         gradients = [weight.grad for weight in weights if weight.grad is not None]
         momenta = [self._momentum(weight) for weight in weights]
         torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
-        return torch._foreach_lerp(gradients, momenta, MOMENTUM)
+        return list(torch._foreach_lerp(gradients, momenta, MOMENTUM))
 
     def _momentum(self, weight: Tensor) -> Tensor:
         state = self.state[weight]

@@ -1,5 +1,6 @@
 """The optimiser of a run, and its settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +42,7 @@ class OptimizerChoice:
             return False
         return not (trainer.gradient_clip_val and "mixed" in trainer.precision)
 
-    def build(self, weights: list[Tensor], matrices: Matrices, trainer: Trainer) -> torch.optim.Optimizer:
+    def build(self, weights: Sequence[Tensor], matrices: Matrices, trainer: Trainer) -> torch.optim.Optimizer:
         if self.name == "muon":
             return Muon(weights, matrices, **self.settings(trainer))
         return torch.optim.Adam(weights, **self.settings(trainer))

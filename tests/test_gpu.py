@@ -6,6 +6,7 @@ import torch
 from helpers import finish, results, small_denoiser, start, toy_arrays, write_config
 
 import diffprobe
+from diffprobe.workarounds.group_norm import GroupNorm
 
 pytestmark = pytest.mark.gpu
 
@@ -34,3 +35,18 @@ def test_training_over_nccl_resumes_and_matches_a_sweep(cli, module, devices):
     finish(start("fit", "--config=config.yaml"))
     finish(start("sweep", "run", "--metrics=[probe_accuracy,csnr]", f"--devices={devices}", "--out=swept"))
     np.testing.assert_allclose(results("run").query("step == 12")["value"], results("swept")["value"], rtol=1e-3)
+
+
+def test_group_norm_stays_in_bf16_and_agrees_with_torchs():
+    stock = torch.nn.GroupNorm(4, 16).cuda()
+    torch.nn.init.normal_(stock.weight)
+    ours = GroupNorm(4, 16).cuda()
+    ours.load_state_dict(stock.state_dict())
+    x = (3 + torch.randn(8, 16, 8, 8, device="cuda")).bfloat16().contiguous(memory_format=torch.channels_last)
+    with torch.autocast("cuda", torch.bfloat16):
+        found, expected = ours(x), stock(x)
+    for output in (found, expected):
+        output.float().square().mean().backward()
+    assert found.dtype == torch.bfloat16
+    torch.testing.assert_close(found.float(), expected.float(), atol=0.02, rtol=0.02)
+    torch.testing.assert_close(ours.weight.grad, stock.weight.grad, atol=1e-3, rtol=0.02)

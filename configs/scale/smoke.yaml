@@ -9,6 +9,7 @@ timesteps: [1, 100, 400]
 dae_timesteps: [1, 100, 400]
 fig8_sigmas: null
 run_per_level: false
+overfit_sigmas: [0.06, 0.585]
 subset_sizes: [64, 1024]
 widths: [8]
 samples: 16
@@ -29,3 +30,8 @@ overlays:
     samples: null
   subsets:
     max_samples: 48
+  overfit:
+    model.init_args.warmup_samples: 0
+    data.init_args.subset_size: 64
+    max_samples: 48
+    checkpoint.keep_every_n_steps: 1

@@ -33,7 +33,7 @@ def main(name: str, arguments: list[str]) -> None:
         if not config.plot_only:
             gather(figure, scale, runner, folder)
         for line in draw(figure, folder).itertuples():
-            print(f"  {line.verdict:<15} {line.claim} ({line.tested_on}): {line.evidence}")
+            print(f"  {line.verdict:<24} {line.claim} ({line.tested_on}): {line.evidence}")
         print(f"Drew {folder / figure.name}.png")
 
 
@@ -41,7 +41,7 @@ def _parser(name: str) -> Parser:
     parser = command_parser(name)
     known = ", ".join(shipped_names())
     parser.add_argument("names", nargs="+", help=f"{known}, all for the paper's, or a .py file of your own")
-    parser.add_argument("--scale", default="cpu", help="smoke, cpu or paper")
+    parser.add_argument("--scale", default="cpu", help="smoke, quick, cpu or paper")
     parser.add_argument("--out", help="by default runs/SCALE")
     parser.add_argument("--dry_run", action="store_true", help="list the runs and their cost")
     parser.add_argument("--plot_only", action="store_true", help="redraw from the stored tables")

@@ -1,6 +1,6 @@
 """The tests that turn rows of results into verdicts. Each uses 95% intervals from paired replicates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from diffprobe.results.summary import curve_of, replicates_of, reported_row
 REPRODUCED = "reproduced"
 NOT_REPRODUCED = "not reproduced"
 INCONCLUSIVE = "inconclusive"
+NOT_TESTED = "not tested at this scale"
 TOLERATED_LOSS = 0.01  # "no worse" allows one point of accuracy
 TRACKING_FACTOR = 1.5
 
@@ -25,11 +26,15 @@ class Finding:
 
 @dataclass(frozen=True)
 class Claim:
-    """A sentence, the model or data that it was tested on, and the outcome."""
+    """A sentence, the model or data that it was tested on, and the outcome.
+
+    `rests_on` has rows of the model that must have learned for the outcome to count. See `controls`.
+    """
 
     text: str
     tested_on: str
     finding: Finding
+    rests_on: pd.DataFrame | None = field(default=None, compare=False, repr=False)
 
 
 def _verdict(holds: bool, fails: bool) -> str:

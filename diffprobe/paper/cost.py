@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -12,22 +12,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from diffprobe.networks import NETWORKS
 from diffprobe.paper.jobs import Run, Source, runs_of, sweeps_of
 from diffprobe.paper.runner import Runner
+from diffprobe.paper.training_sets import training_set
 
 _TERA = 1e12
-
-
-class _TrainingSet(NamedTuple):
-    size: int
-    shape: tuple[int, ...]
 
 
 class Cost(NamedTuple):
     samples: int
     operations: float
-
-
-_CIFAR = _TrainingSet(50000, (3, 32, 32))  # this also serves for Arrays, which only CIFAR-100's stand-in is read as
-_TRAINING_SETS = {"Digits": _TrainingSet(1437, (1, 8, 8)), "Flowers102": _TrainingSet(2040, (3, 64, 64))}
 
 
 def dry_run(runner: Runner, sources: Sequence[Source]) -> str:
@@ -57,7 +49,7 @@ def training_cost(run: Run) -> Cost:
     """A backward pass counts as two forward ones."""
     config = run.config
     model = config["model"]["init_args"]
-    data = _training_set(config["data"])
+    data = training_set(config["data"])
     epochs = config["trainer"].get("max_epochs") or math.inf
     samples = int(min(config.get("max_samples") or math.inf, epochs * data.size))
     networks = 1
@@ -66,15 +58,6 @@ def training_cost(run: Run) -> Cost:
     network = model["network"]
     forward = _forward_operations(network["class_path"], data.shape, json.dumps(network.get("init_args", {})))
     return Cost(samples, 3.0 * forward * samples * networks)
-
-
-def _training_set(config: dict[str, Any]) -> _TrainingSet:
-    arguments = config.get("init_args", {})
-    if config["class_path"] == "MoLRG":
-        return _TrainingSet(arguments.get("train_size", 6000), (arguments.get("n", 10),))
-    known = _TRAINING_SETS.get(config["class_path"], _CIFAR)
-    side = arguments.get("resolution")
-    return _TrainingSet(known.size, (known.shape[0], side, side)) if side else known
 
 
 @cache

@@ -16,6 +16,8 @@ from diffprobe.metrics.catalog import is_shipped
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.theory import Mixture
 
+CONTROL_OF = "control_of"
+
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -40,6 +42,7 @@ class Source:
             at its end.
         model_name: The `model` column of the model's own rows in the figure. By default it keeps its own.
         dataset_name: The same for the `dataset` column of all rows.
+        is_control: Whether it was made by `controls.control`.
     """
 
     label: str
@@ -47,12 +50,18 @@ class Source:
     options: dict[str, Any] | None = None
     model_name: str | None = field(default=None, kw_only=True)
     dataset_name: str | None = field(default=None, kw_only=True)
+    is_control: bool = field(default=False, kw_only=True)
 
     @property
     def runs(self) -> list[Run]:
         if isinstance(self.model, Run):
             return [self.model]
         return self.model if isinstance(self.model, list) else []
+
+    @property
+    def follows_training(self) -> bool:
+        """Whether it has rows of every checkpoint that its run kept."""
+        return bool(self.options and self.options.get("all_checkpoints"))
 
     @property
     def involves_user_code(self) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from diffprobe.errors import InputError
 from diffprobe.paper.catalog import FigureModule
+from diffprobe.paper.controls import controlled, without_controls
 from diffprobe.paper.jobs import Source, runs_of, sweeps_of
 from diffprobe.paper.runner import Runner
 from diffprobe.paper.scale import Scale
@@ -17,7 +18,7 @@ from diffprobe.results.seeds import over_seeds
 from diffprobe.results.store import Results
 from diffprobe.results.style import plain, save, set_caption
 from diffprobe.results.summary import can_compare
-from diffprobe.results.table import REFERENCE_PREFIXES, Row, row_key
+from diffprobe.results.table import REFERENCE_PREFIXES, Row, is_reference, row_key
 from diffprobe.runtime.ranks import Ranks
 
 
@@ -40,18 +41,20 @@ def gather(figure: FigureModule, scale: Scale, runner: Runner, folder: Path) -> 
     results = Results()
     earlier: dict[str, tuple[Source, Row]] = {}
     protocols = {}
+    devices = set()
     for source in sources:
         rows = runner.rows(source).to_dict("records")
         _require_own_rows(source, rows, earlier)
         results.add(rows)
         manifest = read_manifest(runner.folder(source))
         protocols[source.name] = manifest.get("protocol") or manifest.get("callbacks")
+        devices.add(manifest["hardware"]["device"])
     results.save(folder)
     if figure.illustrate:
         figure.illustrate(runner.open_model, sources, folder)
     seconds = round(runner.seconds([*runs_of(sources), *sources]))
     content = {"figure": figure.name, "scale": scale.note, "seconds": seconds, "protocols": protocols}
-    write_manifest(folder, content, Ranks())
+    write_manifest(folder, content | {"measured_on": sorted(devices)}, Ranks())
 
 
 def _require_own_rows(source: Source, rows: list[Row], earlier: dict[str, tuple[Source, Row]]) -> None:
@@ -76,18 +79,25 @@ def draw(figure: FigureModule, folder: Path) -> pd.DataFrame:
         raise InputError(
             f"{folder} lacks its bootstrap.npz, or its results.csv was edited; run the figure without --plot_only"
         )
-    seeds = table["seed"].nunique()
+    seeds = _seeds_in_words(table)
     table = over_seeds(table)
-    picture = figure.draw(table, folder)
+    picture = figure.draw(without_controls(table), folder)
     scale = plain(read_manifest(folder).get("scale", ""))
-    set_caption(picture, f"{scale}, {f'{seeds} seeds' if seeds > 1 else 'one seed'}. {picture.get_supxlabel()}")
+    set_caption(picture, f"{scale}, {seeds}. {picture.get_supxlabel()}")
     save(picture, folder / figure.name)
     outcome = verdicts(figure, table)
     write_csv(folder / "verdicts.csv", outcome)
     return outcome
 
 
+def _seeds_in_words(table: pd.DataFrame) -> str:
+    counts = table[~is_reference(table)].groupby(["dataset", "model"])["seed"].nunique()
+    if not (counts > 1).any():
+        return "one seed"
+    return f"{counts.max()} seeds" if counts.nunique() == 1 else f"up to {counts.max()} seeds"
+
+
 def verdicts(figure: FigureModule, table: pd.DataFrame) -> pd.DataFrame:
-    claims = figure.claims(table) if figure.claims else []
+    claims = controlled(figure.claims(without_controls(table)) if figure.claims else [], table)
     lines = [(claim.text, claim.tested_on, claim.finding.verdict, claim.finding.evidence) for claim in claims]
     return pd.DataFrame(lines, columns=["claim", "tested_on", "verdict", "evidence"])

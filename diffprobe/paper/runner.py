@@ -26,7 +26,7 @@ from diffprobe.loading.options import LoadOptions
 from diffprobe.loading.runs import load_dae_runs
 from diffprobe.metrics.catalog import METRICS
 from diffprobe.paper.children import Children
-from diffprobe.paper.jobs import Run, Source
+from diffprobe.paper.jobs import CONTROL_OF, Run, Source
 from diffprobe.results.store import Results
 from diffprobe.results.summary import can_compare
 from diffprobe.results.table import is_reference, latest
@@ -123,11 +123,15 @@ class Runner:
         """A source's rows under the figure's names. Its runs must have finished; its sweep is done if need be."""
         if source.options is not None and (source.involves_user_code or not self._has_current_rows(source)):
             self._sweep(source, source.options)
-        table = latest(Results.read(self.folder(source)).table()).copy()
+        table = Results.read(self.folder(source)).table()
+        if not source.follows_training:
+            table = latest(table).copy()
         if source.model_name is not None:
             table.loc[~is_reference(table), "model"] = source.model_name
         if source.dataset_name is not None:
             table["dataset"] = source.dataset_name
+        if source.is_control:
+            table[CONTROL_OF] = table.loc[~is_reference(table), "model"].iloc[0]
         return table
 
     def _has_current_rows(self, source: Source) -> bool:
@@ -146,6 +150,7 @@ class Runner:
             shutil.rmtree(self.folder(source))
         # Features are worth the disk only if they are read again.
         cache = source.involves_user_code or not source.runs
-        sweep(self.open_model(source), out=self.folder(source), cache=cache, **options)
+        model = self.folder(source.runs[0]) if source.follows_training else self.open_model(source)
+        sweep(model, out=self.folder(source), cache=cache, **options)
         if not was_finished:
             self._mark_finished(source, start)

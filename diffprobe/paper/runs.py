@@ -3,12 +3,13 @@
 from typing import Any
 
 from diffprobe.configs import merged, read_config
+from diffprobe.paper.controls import control
 from diffprobe.paper.jobs import Run, Source
 from diffprobe.paper.scale import Scale
+from diffprobe.paper.training_sets import training_set
 from diffprobe.theory import Mixture
 
 NETWORK = "model.init_args.network"
-BOTH_INPUTS = ["clean", "noisy"]
 PAPER_MIXTURE = Mixture(n=10, d=1, classes=3, delta=0.2)
 LARGER_MIXTURE = Mixture(n=50, d=5, classes=3, delta=0.1)
 
@@ -25,8 +26,8 @@ def swept(model_name: str, runs: Run | list[Run], scale: Scale, **options: Any) 
     """A sweep of an image run, or of a bank of them, with the scale's sample counts."""
     first = runs[0] if isinstance(runs, list) else runs
     counts = dict(scale.probe)
-    if first.config["data"]["class_path"] == "Flowers102":  # it has fewer training images than a scale asks for
-        counts.pop("probe_size", None)
+    if counts.get("probe_size", 0) > training_set(first.config["data"]).size:
+        del counts["probe_size"]
     return Source(first.label, runs, counts | options, model_name=model_name)
 
 
@@ -44,10 +45,28 @@ def ddpm(scale: Scale, dataset: str, **options: Any) -> Source:
     return own_ddpm(scale, dataset, **options)
 
 
-def ddpmpp(scale: Scale, dataset: str, preconditioning: str, **options: Any) -> Source:
-    """DDPM++ trained as `edm` or `vp`, at the scale's sigmas."""
+def seeds_on(scale: Scale, dataset: str) -> list[int]:
+    return scale.cifar10_seeds if dataset == "cifar10" else [0]
+
+
+def with_seed(run: Run, seed: int) -> Run:
+    """Seed 0 is the default of `fit`."""
+    return Run(f"{run.label}-seed{seed}", merged(run.config, {"seed_everything": seed})) if seed else run
+
+
+def ddpmpp(scale: Scale, dataset: str, preconditioning: str, **options: Any) -> list[Source]:
+    """DDPM++ trained as `edm` or `vp`, at the scale's sigmas, for each seed."""
     run = scale.image_run(preconditioning, f"cifar10/{preconditioning}", dataset)
-    return swept(f"diffusion ({preconditioning.upper()})", run, scale, **{"sigmas": scale.sigmas} | options)
+    name = f"diffusion ({preconditioning.upper()})"
+    options = {"sigmas": scale.sigmas} | options
+    return [swept(name, with_seed(run, seed), scale, **options) for seed in seeds_on(scale, dataset)]
+
+
+def vp_daes(scale: Scale, dataset: str, **options: Any) -> list[Source]:
+    """The DAEs with the network of the `vp` model, for each seed."""
+    runs = dae_runs(scale, "vp-dae", "cifar10/dae", dataset, "sigmas", scale.dae_sigmas)
+    banks = [[with_seed(run, seed) for run in runs] for seed in seeds_on(scale, dataset)]
+    return [swept("dae", bank, scale, **options) for bank in banks]
 
 
 def dae_runs(scale: Scale, label: str, config: str, dataset: str, option: str, levels: list[Any]) -> list[Run]:
@@ -73,13 +92,23 @@ def molrg_curves(scale: Scale, mixture: Mixture, seeds: list[int]) -> list[Sourc
     return [Source(run.label, run, dataset_name=mixture_name(mixture)) for run in runs]
 
 
+def subset_run(scale: Scale, width: int, size: int) -> Run:
+    changes = {f"{NETWORK}.init_args.width": width, "data.init_args.subset_size": size}
+    return scale.image_run(f"width{width}-subset{size}", "cifar10/edm", "cifar10", changes, family="subsets")
+
+
+def subset_control(scale: Scale, width: int) -> Source:
+    """A small subset is meant to fail, so the largest speaks for all of its width."""
+    run = subset_run(scale, width, max(scale.subset_sizes))
+    return control(swept(f"UNet-{width}", run, scale, sigmas=scale.sigmas))
+
+
 def subset_curves(scale: Scale) -> list[Source]:
     """Each width trained on each subset of CIFAR-10, with its curve and its generalization score."""
     options = {"sigmas": scale.sigmas, "metrics": ["probe_accuracy", "generalization_score"], "samples": scale.samples}
     sources = []
     for width in scale.widths:
         for size in scale.subset_sizes:
-            changes = {f"{NETWORK}.init_args.width": width, "data.init_args.subset_size": size}
-            run = scale.image_run(f"width{width}-subset{size}", "cifar10/edm", "cifar10", changes, family="subsets")
-            sources.append(swept(f"UNet-{width}", run, scale, **options))
+            sources.append(swept(f"UNet-{width}", subset_run(scale, width, size), scale, **options))
+        sources.append(subset_control(scale, width))
     return sources

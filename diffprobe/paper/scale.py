@@ -9,7 +9,7 @@ from diffprobe.datasets.named import data_root
 from diffprobe.errors import require_choice
 from diffprobe.paper.jobs import Run
 
-SCALES = ("smoke", "cpu", "paper")
+SCALES = ("smoke", "quick", "cpu", "paper")
 _DATA_MODULES = {"cifar10": "CIFAR10", "cifar100": "CIFAR100", "flowers102": "Flowers102", "digits": "Digits"}
 
 
@@ -22,15 +22,18 @@ class Scale:
     pretrained: str | None
     encoder: str | None
     seeds: list[int]
+    cifar10_seeds: list[int]
     sigmas: list[float]
     dae_sigmas: list[float]
     timesteps: list[int]
     dae_timesteps: list[int]
     fig8_sigmas: list[float] | None
     run_per_level: bool
+    fig5_shares_vp_runs: bool
     subset_sizes: list[int]
     widths: list[int]
     samples: int
+    overfit_sigmas: list[float]
     probe: dict[str, int]
     pretrained_probe: dict[str, int]
     overlays: dict[str, dict[str, Any]]

@@ -8,6 +8,8 @@ from diffprobe.paper.checks import Claim, exceeds, follows, has_shape, no_worse
 from diffprobe.results.table import is_reference, select
 
 LOW_NOISE = 0.11  # the levels up to t = 20 of a DDPM
+MEMORIZED = (0, 0.2)  # ranges of the generalization score
+NOVEL = (0.8, 1)
 
 
 def by_model(table: pd.DataFrame, also: str | None = None) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -30,27 +32,29 @@ def curves_peak_together(table: pd.DataFrame) -> Iterator[Claim]:
     for where, rows in by_model(table):
         probe = probe_rows(rows)
         if len(probe) > 2:
-            yield Claim("Probe accuracy is unimodal", where, has_shape(probe))
+            yield Claim("Probe accuracy is unimodal", where, has_shape(probe), rows)
         for metric in ("posterior_accuracy", "csnr"):
             follower = select(rows, metric=metric)
             if len(follower):
-                yield Claim(f"{follower['label'].iloc[0]} follows probe accuracy", where, follows(follower, probe))
+                text = f"{follower['label'].iloc[0]} follows probe accuracy"
+                yield Claim(text, where, follows(follower, probe), rows)
 
 
 def csnr_peaks(table: pd.DataFrame) -> Iterator[Claim]:
     for where, rows in by_model(table, also="theory/optimal_posterior"):
-        yield Claim("CSNR is unimodal", where, has_shape(select(rows, metric="csnr")))
+        yield Claim("CSNR is unimodal", where, has_shape(select(rows, metric="csnr")), rows)
 
 
 def clean_input_suffices(table: pd.DataFrame) -> Iterator[Claim]:
     for where, rows in by_model(table):
         noisy = probe_rows(rows, "noisy")
         if len(noisy):
-            yield Claim("Clean input is no worse than noisy", where, no_worse(probe_rows(rows), noisy))
+            yield Claim("Clean input is no worse than noisy", where, no_worse(probe_rows(rows), noisy), rows)
 
 
 def diffusion_beats_daes(table: pd.DataFrame, diffusion_model: str) -> Claim:
     """For the rows of one data set."""
     daes = probe_rows(select(table, model="dae"))
-    finding = exceeds(probe_rows(select(table, model=diffusion_model)), daes[daes["sigma"] <= LOW_NOISE])
-    return Claim("Diffusion beats DAEs at low noise", table["dataset"].iloc[0], finding)
+    diffusion = probe_rows(select(table, model=diffusion_model))
+    finding = exceeds(diffusion, daes[daes["sigma"] <= LOW_NOISE])
+    return Claim("Diffusion beats DAEs at low noise", table["dataset"].iloc[0], finding, diffusion)

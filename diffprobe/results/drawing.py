@@ -79,16 +79,16 @@ def compare(ax: Axes, table: pd.DataFrame, metric: str, title: str = "", mark: b
     finish(ax, axis_label(rows), title)
 
 
-def heat_map(ax: Axes, rows: pd.DataFrame) -> None:
-    """One series over layers and levels. The frame is around the cell that validation chose."""
-    layers = list(rows["layer"].unique())
+def heat_map(ax: Axes, rows: pd.DataFrame, by: str = "layer") -> None:
+    """One series over levels and `by`, the layer or the step. The frame is around the cell that validation chose."""
+    lines = sorted(rows[by].unique()) if by == "step" else list(rows[by].unique())
     rows = rows.fillna({"sigma": 0.0})  # a plain encoder has one column
-    grid = rows.pivot(index="layer", columns="sigma", values="value").loc[layers]
+    grid = rows.pivot(index=by, columns="sigma", values="value").loc[lines]
     image = ax.imshow(grid, aspect="auto", cmap="viridis_r" if lower_is_better(rows) else "viridis")
     ax.grid(False)
     ax.set_xticks(range(grid.shape[1]), [f"{sigma:.3g}" if sigma else "none" for sigma in grid.columns], fontsize=8)
-    ax.set_yticks(range(len(layers)), [plain(layer) for layer in layers], fontsize=8)
-    ax.set(xlabel=SIGMA, ylabel="Layer, from input to output" if len(layers) > 5 else "Layer")
+    ax.set_yticks(range(len(lines)), [plain(str(line)) for line in lines], fontsize=8)
+    ax.set(xlabel=SIGMA, ylabel=_line_label(by, len(lines)))
     for (row, column), value in np.ndenumerate(grid.to_numpy()):
         if not np.isnan(value):
             _, green, _, _ = image.cmap(image.norm(value))
@@ -97,9 +97,15 @@ def heat_map(ax: Axes, rows: pd.DataFrame) -> None:
             ax.text(column, row, text, ha="center", va="center", fontsize=7, color=ink, in_layout=False)
     best = best_row(rows)
     if best is not None:
-        corner = (grid.columns.get_loc(best["sigma"]) - 0.5, layers.index(best["layer"]) - 0.5)
+        corner = (grid.columns.get_loc(best["sigma"]) - 0.5, lines.index(best[by]) - 0.5)
         ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=RED, linewidth=2))
     ax.figure.colorbar(image, ax=ax, label=plain(axis_label(rows)), aspect=40)
+
+
+def _line_label(by: str, count: int) -> str:
+    if by == "step":
+        return "Training step"
+    return "Layer, from input to output" if count > 5 else "Layer"
 
 
 def tested_on(table: pd.DataFrame) -> str:

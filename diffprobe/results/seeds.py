@@ -9,8 +9,13 @@ from diffprobe.results.table import IF_CHOSEN, Row, identity_columns
 
 
 def over_seeds(table: pd.DataFrame) -> pd.DataFrame:
-    """One row for each cell. Runs that stopped at different steps, or ran in another precision, still count as one."""
+    """One row for each cell. Runs that stopped at different steps, or ran in another precision, still count as one.
+
+    If a run has rows of several steps, every step is a cell of its own.
+    """
     cell = [*identity_columns(table, without=("seed", "step", "precision")), "revision"]
+    if (table.groupby([*cell, "seed"], dropna=False)["step"].nunique() > 1).any():
+        cell.append("step")
     by_seed = table.sort_values("seed", kind="stable")
     lines = [_mean_row(rows) for _, rows in by_seed.groupby(cell, dropna=False, sort=False)]
     return pd.DataFrame(lines, columns=table.columns)

@@ -1,7 +1,7 @@
 """Group normalisation for channels-last maps. For speed and memory.
 
 On a CPU, torch's kernel walks small maps one group at a time, which leaves its vector units idle. On CUDA, autocast
-turns them into float32 and channels-first, and the next convolution must turn them back.
+turns them into float32, which the backward pass then holds.
 """
 
 from typing import Any
@@ -24,19 +24,17 @@ class GroupNorm(nn.GroupNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         if x.is_cuda and x.dtype == torch.bfloat16 and self.affine:
-            return self._in_same_format(x)
+            return self._in_bf16(x)
         if not self._torch_is_slow_on(x):
             return super().forward(x)
         rows = x.permute(0, 2, 3, 1)
         normalised = _GroupNormalise.apply(rows.flatten(1, 2), self.weight, self.bias, self.num_groups, self.eps)
         return normalised.view(rows.shape).permute(0, 3, 1, 2)
 
-    def _in_same_format(self, x: Tensor) -> Tensor:
+    def _in_bf16(self, x: Tensor) -> Tensor:
         """The kernel still adds up in float32."""
         with torch.autocast("cuda", enabled=False):
-            normalised = F.group_norm(x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
-        is_channels_last = x.ndim == 4 and x.stride(1) == 1
-        return normalised.contiguous(memory_format=torch.channels_last) if is_channels_last else normalised
+            return F.group_norm(x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
 
     def _torch_is_slow_on(self, x: Tensor) -> bool:
         if not (x.is_cpu and x.ndim == 4 and self.affine):

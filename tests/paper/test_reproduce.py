@@ -15,6 +15,7 @@ from diffprobe.paper import Run, Scale
 from diffprobe.paper.catalog import find_figure, paper_names
 from diffprobe.paper.catalog import shipped_names as figure_names
 from diffprobe.paper.children import Children
+from diffprobe.paper.controls import LEARNED
 from diffprobe.paper.jobs import runs_of
 from diffprobe.paper.reproduce import gather
 from diffprobe.paper.runner import Runner
@@ -34,8 +35,10 @@ def test_every_target_at_smoke_scale(cli):
     for name in paper_names():  # each makes the claims that it makes at the scale that is committed
         found, committed = (pd.read_csv(root / name / "verdicts.csv") for root in (Path("out"), ROOT / "docs/results"))
         assert set(found["claim"]) == set(committed["claim"])
-    # After three steps the samples are noise, which shows neither memorization nor generalization.
-    assert pd.read_csv("out/fig2/verdicts.csv")["verdict"][:2].tolist() == ["inconclusive"] * 2
+    for name in ("fig1", "fig2", "fig5", "fig6", "fig7", "fig8", "table1", "ensemble", "overfit"):
+        found = pd.read_csv(f"out/{name}/verdicts.csv")  # three steps teach a model nothing
+        assert set(found.loc[found["claim"] != LEARNED, "verdict"]) == {"not tested at this scale"}
+    assert set(results("out/overfit").query("metric == 'seen_gap'")["step"]) == {1, 2, 3}
     assert sorted(results("out/ensemble")["label_noise"].unique()) == [0, 0.2, 0.4]
     assert set(results("out/ensemble")["dataset"]) == {"digits"}
     assert "to do" not in cli("figure", *figure_names(), *SMOKE, "--dry_run")

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import chosen, exceeds
+from diffprobe.paper.controls import control
 from diffprobe.paper.runs import ddpm
 from diffprobe.paper.shared_claims import probe_rows
 from diffprobe.results.drawing import curve, tested_on
@@ -19,7 +20,8 @@ LABEL_NOISE = (0.0, 0.2, 0.4)
 
 def sources(scale: Scale) -> list[Source]:
     metrics = ["probe_accuracy", "ensemble_accuracy"]
-    return [ddpm(scale, "cifar10", metrics=metrics, label_noise=noise) for noise in LABEL_NOISE]
+    found = [ddpm(scale, "cifar10", metrics=metrics, label_noise=noise) for noise in LABEL_NOISE]
+    return [*found, control(found[0])]
 
 
 def draw(table: pd.DataFrame, folder: Path) -> Figure:
@@ -34,4 +36,4 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
     for (noise, model), rows in table.groupby(["label_noise", "model"]):
         finding = exceeds(chosen(select(rows, metric="ensemble_accuracy")), chosen(probe_rows(rows)))
-        yield Claim("An ensemble beats the best single level", f"{model}, {noise:.0%} wrong labels", finding)
+        yield Claim("An ensemble beats the best single level", f"{model}, {noise:.0%} wrong labels", finding, rows)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -14,8 +15,9 @@ from diffprobe.datasets import open_data
 from diffprobe.denoisers import Denoiser
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.catalog import OpenModel
-from diffprobe.paper.runs import BOTH_INPUTS, ddpm, ddpmpp
-from diffprobe.paper.shared_claims import clean_input_suffices, curves_peak_together
+from diffprobe.paper.controls import with_controls
+from diffprobe.paper.runs import ddpm, ddpmpp
+from diffprobe.paper.shared_claims import clean_input_suffices, curves_peak_together, probe_rows
 from diffprobe.results.drawing import compare, curve, tested_on
 from diffprobe.results.pictures import mosaic, save_picture
 from diffprobe.results.style import BLUE, GREEN, SIGMA, finish, panels
@@ -25,11 +27,16 @@ IMAGES_SHOWN = 4
 
 
 def sources(scale: Scale) -> list[Source]:
-    found = [ddpm(scale, "cifar10", metrics=["probe_accuracy", "posterior_accuracy"])]
+    found = with_controls([ddpm(scale, "cifar10"), *_own_models(scale, "cifar10"), *_own_models(scale, "cifar100")])
+    found += [ddpm(scale, "cifar10", metrics=["posterior_accuracy"])]
+    found += ddpmpp(scale, "cifar10", "edm", metrics=["posterior_accuracy"])
     for dataset in ("cifar10", "cifar100"):
-        for preconditioning in ("edm", "vp"):
-            found.append(ddpmpp(scale, dataset, preconditioning, inputs=BOTH_INPUTS))
+        found += _own_models(scale, dataset, inputs=["noisy"])
     return found
+
+
+def _own_models(scale: Scale, dataset: str, **options: Any) -> list[Source]:
+    return [*ddpmpp(scale, dataset, "edm", **options), *ddpmpp(scale, dataset, "vp", **options)]
 
 
 @torch.no_grad()
@@ -46,17 +53,25 @@ def illustrate(open_model: OpenModel, sources: list[Source], folder: Path) -> No
 
 
 def draw(table: pd.DataFrame, folder: Path) -> Figure:
-    first_model = select(table, metric="posterior_accuracy")["model"].iloc[0]
-    first = select(table, model=first_model)
-    others = list(table[table["model"] != first_model].groupby(["dataset", "model"], sort=False))
-    figure, axes = panels(1 + len(others) // 2, 2, tested_on(table), (4.8, 3.0))
-    curve(axes[0], select(first, metric="probe_accuracy"), "features, linear probe", BLUE)
-    curve(axes[0], select(first, metric="posterior_accuracy"), "posterior, MLP probe", GREEN)
-    finish(axes[0], "Accuracy", f"(a) {first_model}, {first['dataset'].iloc[0]}")
-    _posteriors(axes[1], folder, list(first["sigma"].unique()))
-    for ax, letter, ((dataset, model), rows) in zip(axes[2:], cycle("cd"), others):
-        compare(ax, rows, "probe_accuracy", f"({letter}) {model}, {dataset}")
+    models = [rows for _, rows in table.groupby(["dataset", "model"], sort=False)]
+    with_posterior = [rows for rows in models if len(select(rows, metric="posterior_accuracy"))]
+    with_noisy_input = [rows for rows in models if len(select(rows, input="noisy"))]
+    figure, axes = panels(4, 2, tested_on(table), (4.8, 2.8))
+    for ax, rows in zip(axes[:2], with_posterior, strict=True):
+        curve(ax, probe_rows(rows), "features, linear probe", BLUE)
+        curve(ax, select(rows, metric="posterior_accuracy"), "posterior, MLP probe", GREEN)
+        finish(ax, "Accuracy", f"(a) {_title(rows)}")
+    axes[2].remove()
+    axes[3].remove()
+    whole_row = figure.add_subplot(axes[0].get_gridspec()[1, :])  # type: ignore[index]
+    _posteriors(whole_row, folder, list(probe_rows(with_posterior[0])["sigma"]))
+    for ax, letter, rows in zip(axes[4:], cycle("cd"), with_noisy_input):
+        compare(ax, rows, "probe_accuracy", f"({letter}) {_title(rows)}")
     return figure
+
+
+def _title(rows: pd.DataFrame) -> str:
+    return f"{rows['model'].iloc[0]}, {rows['dataset'].iloc[0]}"
 
 
 def _posteriors(ax: Axes, folder: Path, sigmas: list[float]) -> None:

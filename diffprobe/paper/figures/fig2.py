@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import chosen, exceeds, lies_within
 from diffprobe.paper.runs import subset_curves
-from diffprobe.paper.shared_claims import by_model, probe_rows, smallest_and_largest_subset
+from diffprobe.paper.shared_claims import MEMORIZED, NOVEL, by_model, probe_rows, smallest_and_largest_subset
 from diffprobe.results.drawing import curve
 from diffprobe.results.style import PALETTE, finish, panels
 from diffprobe.results.table import select
@@ -42,9 +42,9 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
     for where, rows in by_model(table):
         smallest, largest = smallest_and_largest_subset(rows)
-        memorized = lies_within(select(smallest, metric="generalization_score"), 0, 0.2)
-        generalizes = lies_within(select(largest, metric="generalization_score"), 0.8, 1)
+        memorized = lies_within(select(smallest, metric="generalization_score"), *MEMORIZED)
+        generalizes = lies_within(select(largest, metric="generalization_score"), *NOVEL)
         has_better_peak = exceeds(chosen(probe_rows(largest)), chosen(probe_rows(smallest)))
-        yield Claim("The smallest subset is memorized", where, memorized)
-        yield Claim("The largest subset generalizes", where, generalizes)
-        yield Claim("The largest subset has the better peak", where, has_better_peak)
+        yield Claim("The smallest subset is memorized", where, memorized, rows)
+        yield Claim("The largest subset generalizes", where, generalizes, rows)
+        yield Claim("The largest subset has the better peak", where, has_better_peak, rows)

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import exceeds
-from diffprobe.paper.runs import dae_runs, ddpmpp, swept
+from diffprobe.paper.controls import with_controls
+from diffprobe.paper.runs import ddpmpp, vp_daes
 from diffprobe.paper.shared_claims import diffusion_beats_daes
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import panels
@@ -19,12 +20,11 @@ DIFFUSION = "diffusion (VP)"
 
 
 def sources(scale: Scale) -> list[Source]:
-    options = {"metrics": ["probe_accuracy", "swd", "cka"], "reference_sigma": REFERENCE_SIGMA}
+    distances = {"metrics": ["swd", "cka"], "reference_sigma": REFERENCE_SIGMA}
     found = []
     for dataset in ("cifar10", "cifar100"):
-        daes = dae_runs(scale, "vp-dae", "cifar10/dae", dataset, "sigmas", scale.dae_sigmas)
-        found.append(ddpmpp(scale, dataset, "vp", **options))
-        found.append(swept("dae", daes, scale, **options))
+        found += with_controls(ddpmpp(scale, dataset, "vp")) + vp_daes(scale, dataset)
+        found += ddpmpp(scale, dataset, "vp", **distances) + vp_daes(scale, dataset, **distances)
     return found
 
 
@@ -50,5 +50,5 @@ def claims(table: pd.DataFrame) -> Iterator[Claim]:
         diffusion = select(elsewhere, model=DIFFUSION)
         by_swd = exceeds(select(daes, metric="swd"), select(diffusion, metric="swd"))
         by_cka = exceeds(select(diffusion, metric="cka"), select(daes, metric="cka"))
-        yield Claim("Diffusion features move less, by SWD", dataset, by_swd)
-        yield Claim("Diffusion features move less, by CKA", dataset, by_cka)
+        yield Claim("Diffusion features move less, by SWD", dataset, by_swd, diffusion)
+        yield Claim("Diffusion features move less, by CKA", dataset, by_cka, diffusion)

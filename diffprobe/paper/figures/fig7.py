@@ -37,5 +37,5 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
     for where, rows in by_model(table):
         smallest, largest = smallest_and_largest_subset(probe_rows(rows))
-        yield Claim("The smallest subset's curve is flat", where, has_shape(smallest, "flat"))
-        yield Claim("The largest subset's curve is unimodal", where, has_shape(largest))
+        yield Claim("The smallest subset's curve is flat", where, has_shape(smallest, "flat"), rows)
+        yield Claim("The largest subset's curve is unimodal", where, has_shape(largest), rows)

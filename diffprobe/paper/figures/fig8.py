@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
-from diffprobe.paper.runs import BOTH_INPUTS, ddpm
+from diffprobe.paper.controls import with_controls
+from diffprobe.paper.runs import ddpm
 from diffprobe.paper.shared_claims import by_model, clean_input_suffices
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import panels
@@ -15,7 +16,10 @@ from diffprobe.results.style import panels
 
 def sources(scale: Scale) -> list[Source]:
     levels = {"timesteps": None, "sigmas": scale.fig8_sigmas} if scale.fig8_sigmas else {}
-    return [ddpm(scale, dataset, inputs=BOTH_INPUTS, **levels) for dataset in ("cifar10", "flowers102")]
+    found = []
+    for dataset in ("cifar10", "flowers102"):
+        found += [*with_controls([ddpm(scale, dataset, **levels)]), ddpm(scale, dataset, inputs=["noisy"], **levels)]
+    return found
 
 
 def draw(table: pd.DataFrame, folder: Path) -> Figure:

@@ -12,6 +12,7 @@ from matplotlib.transforms import Bbox
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import all_of, exceeds
+from diffprobe.paper.controls import control, judged_beside
 from diffprobe.paper.runs import NETWORK, swept
 from diffprobe.results.style import panels
 from diffprobe.results.table import select
@@ -25,6 +26,9 @@ VANILLA = {
     "model.init_args.preconditioning": "x0",
     "model.init_args.sigmas": [SIGMA],
 }
+# Every row may fail, so a diffusion model with the same network and budget shows what could have been learned.
+PEER = "Diffusion (EDM)"
+ON_ALL_LEVELS = {"model.init_args.preconditioning": "edm", "model.init_args.sigmas": None}
 
 
 @dataclass(frozen=True)
@@ -52,18 +56,17 @@ def sources(scale: Scale) -> list[Source]:
     for remedy in REMEDIES:
         run = scale.image_run(f"table1-{remedy.label}", "cifar10/dae", "cifar10", VANILLA | remedy.changes)
         found.append(swept(remedy.name, run, scale, sigmas=[SIGMA]))
-    return found
+    peer = scale.image_run("table1-diffusion", "cifar10/dae", "cifar10", VANILLA | ON_ALL_LEVELS)
+    return [*found, swept(PEER, peer, scale, sigmas=[SIGMA]), control(swept(PEER, peer, scale, sigmas=scale.sigmas))]
 
 
 def draw(table: pd.DataFrame, folder: Path) -> Figure:
     first = table.iloc[0]
     caption = f"NCSN++ on {first['dataset']} at sigma {SIGMA}, {first['n']:,} test samples, 95% intervals."
-    figure, (ax,) = panels(1, 1, caption, (6.4, 2.1))
-    cells = []
-    for remedy in REMEDIES:
-        percent = 100 * select(table, model=remedy.name)[["value", "ci_low", "ci_high"]].iloc[0]
-        interval = f"{percent['ci_low']:.1f} to {percent['ci_high']:.1f}"
-        cells.append([remedy.name, f"{100 * remedy.accuracy_in_paper:.1f}", f"{percent['value']:.1f}", interval])
+    figure, (ax,) = panels(1, 1, caption, (6.4, 2.3))
+    cells = [_line(table, remedy.name, f"{100 * remedy.accuracy_in_paper:.1f}") for remedy in REMEDIES]
+    if len(select(table, model=PEER)):
+        cells.append(_line(table, PEER, ""))
     header = ["Modification", "Paper (%)", "Measured (%)", "Interval"]
     widths = [0.38, 0.18, 0.22, 0.22]
     grid = ax.table(cells, colLabels=header, colWidths=widths, cellLoc="left", colLoc="left", bbox=Bbox.unit())
@@ -74,7 +77,16 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
     return figure
 
 
+def _line(table: pd.DataFrame, model: str, in_paper: str) -> list[str]:
+    percent = 100 * select(table, model=model)[["value", "ci_low", "ci_high"]].iloc[0]
+    return [model, in_paper, f"{percent['value']:.1f}", f"{percent['ci_low']:.1f} to {percent['ci_high']:.1f}"]
+
+
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
+    return judged_beside(select(table, model=PEER), _remedies_help(table))
+
+
+def _remedies_help(table: pd.DataFrame) -> Iterator[Claim]:
     rows = [select(table, model=remedy.name) for remedy in REMEDIES]
     for remedy, own in zip(REMEDIES[1:], rows[1:], strict=True):
         yield Claim("It beats the vanilla DAE", remedy.name, exceeds(own, rows[0]))
