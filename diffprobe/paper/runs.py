@@ -54,12 +54,14 @@ def with_seed(run: Run, seed: int) -> Run:
     return Run(f"{run.label}-seed{seed}", merged(run.config, {"seed_everything": seed})) if seed else run
 
 
-def ddpmpp(scale: Scale, dataset: str, preconditioning: str, **options: Any) -> list[Source]:
-    """DDPM++ trained as `edm` or `vp`, at the scale's sigmas, for each seed."""
-    run = scale.image_run(preconditioning, f"cifar10/{preconditioning}", dataset)
-    name = f"diffusion ({preconditioning.upper()})"
-    options = {"sigmas": scale.sigmas} | options
-    return [swept(name, with_seed(run, seed), scale, **options) for seed in seeds_on(scale, dataset)]
+def ddpmpp(scale: Scale, dataset: str, preconditioning: str, training_seed: int = 0, **options: Any) -> Source:
+    """DDPM++ trained as `edm` or `vp`, at the scale's sigmas."""
+    run = with_seed(scale.image_run(preconditioning, f"cifar10/{preconditioning}", dataset), training_seed)
+    return swept(f"diffusion ({preconditioning.upper()})", run, scale, **{"sigmas": scale.sigmas} | options)
+
+
+def ddpmpp_seeds(scale: Scale, dataset: str, preconditioning: str, **options: Any) -> list[Source]:
+    return [ddpmpp(scale, dataset, preconditioning, seed, **options) for seed in seeds_on(scale, dataset)]
 
 
 def vp_daes(scale: Scale, dataset: str, **options: Any) -> list[Source]:

@@ -16,7 +16,7 @@ from diffprobe.denoisers import Denoiser
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.catalog import OpenModel
 from diffprobe.paper.controls import with_controls
-from diffprobe.paper.runs import ddpm, ddpmpp
+from diffprobe.paper.runs import ddpm, ddpmpp_seeds
 from diffprobe.paper.shared_claims import clean_input_suffices, curves_peak_together, probe_rows
 from diffprobe.results.drawing import compare, curve, tested_on
 from diffprobe.results.pictures import mosaic, save_picture
@@ -29,14 +29,14 @@ IMAGES_SHOWN = 4
 def sources(scale: Scale) -> list[Source]:
     found = with_controls([ddpm(scale, "cifar10"), *_own_models(scale, "cifar10"), *_own_models(scale, "cifar100")])
     found += [ddpm(scale, "cifar10", metrics=["posterior_accuracy"])]
-    found += ddpmpp(scale, "cifar10", "edm", metrics=["posterior_accuracy"])
+    found += ddpmpp_seeds(scale, "cifar10", "edm", metrics=["posterior_accuracy"])
     for dataset in ("cifar10", "cifar100"):
         found += _own_models(scale, dataset, inputs=["noisy"])
     return found
 
 
 def _own_models(scale: Scale, dataset: str, **options: Any) -> list[Source]:
-    return [*ddpmpp(scale, dataset, "edm", **options), *ddpmpp(scale, dataset, "vp", **options)]
+    return [*ddpmpp_seeds(scale, dataset, "edm", **options), *ddpmpp_seeds(scale, dataset, "vp", **options)]
 
 
 @torch.no_grad()

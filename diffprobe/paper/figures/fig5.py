@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.controls import judged_beside, with_controls
-from diffprobe.paper.runs import dae_runs, ddpm, ddpmpp, own_ddpm, swept, vp_daes
+from diffprobe.paper.runs import dae_runs, ddpm, ddpmpp_seeds, own_ddpm, swept, vp_daes
 from diffprobe.paper.shared_claims import curves_peak_together, diffusion_beats_daes
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import panels
@@ -24,7 +24,7 @@ def sources(scale: Scale) -> list[Source]:
 def _diffusion_models(scale: Scale, **options: Any) -> list[Source]:
     pretrained = [ddpm(scale, "cifar10", **options)] if scale.pretrained else []
     if scale.fig5_shares_vp_runs:
-        return [*ddpmpp(scale, "cifar10", "vp", **options), *pretrained]
+        return [*ddpmpp_seeds(scale, "cifar10", "vp", **options), *pretrained]
     return [own_ddpm(scale, "cifar10", **options), *pretrained]
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from diffprobe.paper import Claim, Scale, Source
 from diffprobe.paper.checks import exceeds
 from diffprobe.paper.controls import with_controls
-from diffprobe.paper.runs import ddpmpp, vp_daes
+from diffprobe.paper.runs import ddpmpp_seeds, vp_daes
 from diffprobe.paper.shared_claims import diffusion_beats_daes
 from diffprobe.results.drawing import compare, tested_on
 from diffprobe.results.style import panels
@@ -23,8 +23,8 @@ def sources(scale: Scale) -> list[Source]:
     distances = {"metrics": ["swd", "cka"], "reference_sigma": REFERENCE_SIGMA}
     found = []
     for dataset in ("cifar10", "cifar100"):
-        found += with_controls(ddpmpp(scale, dataset, "vp")) + vp_daes(scale, dataset)
-        found += ddpmpp(scale, dataset, "vp", **distances) + vp_daes(scale, dataset, **distances)
+        found += with_controls(ddpmpp_seeds(scale, dataset, "vp")) + vp_daes(scale, dataset)
+        found += ddpmpp_seeds(scale, dataset, "vp", **distances) + vp_daes(scale, dataset, **distances)
     return found
 
 
