@@ -53,7 +53,8 @@ def illustrate(open_model: OpenModel, sources: list[Source], folder: Path) -> No
 
 
 def draw(table: pd.DataFrame, folder: Path) -> Figure:
-    models = [rows for _, rows in table.groupby(["dataset", "model"], sort=False)]
+    models = [rows for _, rows in table.groupby(["dataset", "model"])]
+    models.sort(key=lambda rows: rows["timestep"].isna().all())  # the DDPM, whose posteriors are shown, comes first
     with_posterior = [rows for rows in models if len(select(rows, metric="posterior_accuracy"))]
     with_noisy_input = [rows for rows in models if len(select(rows, input="noisy"))]
     figure, axes = panels(4, 2, tested_on(table), (4.8, 2.8))
