@@ -1,12 +1,11 @@
-# Every figure from real data in a short time. The image models trained here learn too little for most claims.
+# Every figure from real data in under an hour on two cores. The image models trained here learn little.
 note: Quick scale
 stand_ins: {cifar100: cifar100_part.npz}
 pretrained: google/ddpm-cifar10-32
-encoder: null
 seeds: [0]
 sigmas: [0.002, 0.023, 0.06, 0.296, 1.088, 3.257]
 dae_sigmas: [0.002, 0.06, 1.088]
-timesteps: [1, 10, 40, 200, 600]
+timesteps: [1, 10, 20, 40, 100, 200, 400, 600]
 fig8_sigmas: null
 run_per_level: false
 fig5_shares_vp_runs: true
@@ -14,8 +13,8 @@ subset_sizes: [64, 1024, 32768]
 widths: [16]
 samples: 128
 overfit_sigmas: [0.023, 0.296, 1.088]
-probe: {probe_size: 2000, test_size: 1000}
-pretrained_probe: {probe_size: 1000, test_size: 500}
+probe: {probe_size: 5000, test_size: 2000}
+pretrained_probe: {probe_size: 2000, test_size: 1000}
 overlays:
   images:
     model.init_args:
@@ -25,7 +24,7 @@ overlays:
       warmup_samples: 2000
       ema_half_life: 5e5
     data.init_args: {resolution: 16, batch_size: 64}
-    max_samples: 25600
+    max_samples: 32000
     trainer.max_epochs: null
     probe: null
     generalization: null

@@ -15,7 +15,7 @@ from diffprobe.paper import Run, Scale
 from diffprobe.paper.catalog import find_figure, paper_names
 from diffprobe.paper.catalog import shipped_names as figure_names
 from diffprobe.paper.children import Children
-from diffprobe.paper.controls import LEARNED
+from diffprobe.paper.controls import LEARNED, without_controls
 from diffprobe.paper.jobs import runs_of
 from diffprobe.paper.reproduce import gather
 from diffprobe.paper.runner import Runner
@@ -69,7 +69,7 @@ def quick_runs(monkeypatch, cli):
             if not runner.is_finished(each):
                 runner._train(each, Children({}))
         gather(figure, scale, runner, Path("out", name))
-        return figure.draw(Results.read(Path("out", name)).table(), Path("out", name))
+        return figure.draw(without_controls(Results.read(Path("out", name)).table()), Path("out", name))
 
     return reproduce
 
@@ -78,7 +78,7 @@ def test_a_figure_shows_exactly_the_widths_and_levels_of_its_scale(quick_runs):
     picture = quick_runs("fig2", widths=[4, 6, 8], subset_sizes=[64], sigmas=[0.06, 0.5], samples=2)
     assert picture.axes[0].get_legend_handles_labels()[1] == ["UNet-4", "UNet-6", "UNet-8"]
     quick_runs("fig2", widths=[6], subset_sizes=[64], sigmas=[0.5, 1.0], samples=2)  # in the same folder
-    table = results("out/fig2")
+    table = without_controls(results("out/fig2"))
     assert (set(table["model"]), set(table["sigma"].dropna())) == ({"UNet-6"}, {0.5, 1.0})
     assert len(list(Path("out/runs/digits").iterdir())) == 3
 
@@ -86,11 +86,11 @@ def test_a_figure_shows_exactly_the_widths_and_levels_of_its_scale(quick_runs):
 def test_a_run_that_is_trained_anew_is_swept_anew(quick_runs):
     scale = {"widths": [4], "subset_sizes": [64], "sigmas": [0.06, 0.5], "samples": 2}
     quick_runs("fig2", **scale)
-    (sweep_folder,) = (path.parent for path in Path("out/sweeps").rglob("results.csv"))
+    (sweep_folder,) = (path for path in Path("out/sweeps/digits").iterdir() if "control" not in path.name)
     truth = results("out/fig2")["value"].tolist()
     Results(Results.read(sweep_folder).table().assign(value=-1.0).to_dict("records")).save(sweep_folder)
     quick_runs("fig2", **scale)
-    assert set(results("out/fig2")["value"]) == {-1.0}
+    assert set(without_controls(results("out/fig2"))["value"]) == {-1.0}
     shutil.rmtree("out/runs")
     quick_runs("fig2", **scale)
     assert results("out/fig2")["value"].tolist() == truth

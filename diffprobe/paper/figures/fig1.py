@@ -58,12 +58,12 @@ def draw(table: pd.DataFrame, folder: Path) -> Figure:
     with_posterior = [rows for rows in models if len(select(rows, metric="posterior_accuracy"))]
     with_noisy_input = [rows for rows in models if len(select(rows, input="noisy"))]
     figure, axes = panels(4, 2, tested_on(table), (4.8, 2.8))
-    for ax, rows in zip(axes[:2], with_posterior, strict=True):
+    for ax, rows in zip(axes[:2], with_posterior, strict=False):
         curve(ax, probe_rows(rows), "features, linear probe", BLUE)
         curve(ax, select(rows, metric="posterior_accuracy"), "posterior, MLP probe", GREEN)
         finish(ax, "Accuracy", f"(a) {_title(rows)}")
-    axes[2].remove()
-    axes[3].remove()
+    for ax in axes[len(with_posterior) : 4]:
+        ax.remove()
     whole_row = figure.add_subplot(axes[0].get_gridspec()[1, :])  # type: ignore[index]
     _posteriors(whole_row, folder, list(probe_rows(with_posterior[0])["sigma"]))
     for ax, letter, rows in zip(axes[4:], cycle("cd"), with_noisy_input):
