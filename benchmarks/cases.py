@@ -61,7 +61,7 @@ def probes(ours: bool, size: int, width: int, classes: int, levels: int) -> dict
         weight = answers[:-1] - answers[-1]
     else:
         c = float(Path(f"c{width}-{classes}").read_text())
-        model = LogisticRegression(C=c).fit(scaler.transform(x), labels)
+        model = LogisticRegression(alpha=1 / c).fit(scaler.transform(x), labels)
         logits = torch.from_numpy(model.decision_function(scaler.transform(x)))
         weight = torch.from_numpy(model.coef_)
     objective = torch.nn.functional.cross_entropy(logits.double(), labels) + weight.square().sum() / (2 * c * size)

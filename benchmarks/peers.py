@@ -41,7 +41,7 @@ def sweep(model: str, data: str, timesteps: list[int], switch: str) -> dict[str,
 
     scores = []
     for timestep in timesteps:
-        probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+        probe = make_pipeline(StandardScaler(), LogisticRegression(alpha=100, max_iter=1000))
         probe.fit(features(arrays["train_images"], timestep), arrays["train_labels"])
         scores.append(probe.score(features(arrays["test_images"], timestep), arrays["test_labels"]))
     return {"value": float(np.mean(scores))}

@@ -8,11 +8,6 @@ import numbers
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate
-from typing import ParamSpec, TypeVar
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Class = TypeVar("Class", bound=type)
 
 _LONGEST_MESSAGE = 560
 _LONGEST_LIST = 260
@@ -70,7 +65,7 @@ def require_share(**values: float) -> None:
             raise InputError(f"{name} must be at least 0 and below 1, not {value}")
 
 
-def checks_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def checks_keywords[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Answers a misspelt keyword with an InputError that names the nearest one. The signature stays as it is."""
     known = [name for name in inspect.signature(function).parameters if name != "self"]
 
@@ -86,7 +81,7 @@ def checks_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments
     return checked
 
 
-def checks_init_keywords(kind: Class) -> Class:
+def checks_init_keywords[Class: type](kind: Class) -> Class:
     """`checks_keywords` for the constructor that `dataclass` wrote."""
     kind.__init__ = checks_keywords(kind.__init__)  # type: ignore[misc]
     return kind

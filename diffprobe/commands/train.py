@@ -135,7 +135,7 @@ class TrainingCLI(LightningCLI):
         return None if self.config.ckpt_path == "last" else self.config.ckpt_path
 
     def _as_plain_values(self, config: Any) -> dict[str, Any]:
-        return yaml.safe_load(self.parser.dump(config, skip_none=False, format="yaml"))
+        return yaml.safe_load(self.parser.dump(config, skip_unset=False, format="yaml"))
 
     def _with_defaults(self, stored: dict[str, Any]) -> dict[str, Any]:
         return self._as_plain_values(self.parser.parse_object(stored))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +13,6 @@ from diffprobe.datasets.probe_samples import ProbeSamples
 from diffprobe.denoisers import Denoiser
 from diffprobe.errors import InputError
 from diffprobe.runtime.extraction import Extractor
-
-Value = TypeVar("Value")
 
 
 class MetricContext:
@@ -64,7 +62,7 @@ class MetricContext:
             raise InputError(f"{model.provenance.name} is no denoiser, so it has no noise levels and no posterior")
         return model
 
-    def remember(self, key: object, make: Callable[[], Value]) -> Value:
+    def remember[Value](self, key: object, make: Callable[[], Value]) -> Value:
         """Calls `make` only the first time, for something that all cells share."""
         if key not in self._remembered:
             self._remembered[key] = make()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from diffprobe.errors import InputError, reading
+from diffprobe.workarounds.torchscript import load_torchscript
 
 SSCD_THRESHOLD = 0.6
 
@@ -40,7 +41,7 @@ def open_descriptor(name: str, device: torch.device) -> Descriptor:
     """`timm/NAME`, or the path of SSCD's TorchScript file."""
     with reading(f"the descriptor {name}"):
         if Path(name).is_file():
-            return Descriptor(torch.jit.load(name, map_location=device).eval(), threshold=SSCD_THRESHOLD)
+            return Descriptor(load_torchscript(name, device).eval(), threshold=SSCD_THRESHOLD)
         if name.startswith("timm/"):
             import timm
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
 
 from diffprobe.errors import InputError, RunError
 from diffprobe.runtime.devices import default_device
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Ranks:
     def is_writer(self) -> bool:
         return self.rank == 0
 
-    def gather(self, value: Result) -> list[Result]:
+    def gather[Result](self, value: Result) -> list[Result]:
         """Every rank's value."""
         if self.world == 1:
             return [value]
@@ -42,16 +40,16 @@ class Ranks:
         distributed.all_gather_object(values, value)
         return values
 
-    def distribute(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    def distribute[Result](self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         """Runs each job on one rank, and gives every rank all results in order, or the same error."""
         self.pause()
         return self._run_in_turn(jobs)
 
-    def on_writer(self, job: Callable[[], Result]) -> Result:
+    def on_writer[Result](self, job: Callable[[], Result]) -> Result:
         """Runs `job` on the rank that writes, without a pause, and gives every rank its result."""
         return self._run_in_turn([job])[0]
 
-    def _run_in_turn(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    def _run_in_turn[Result](self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         own_results: list[Result] | Exception
         try:
             own_results = [job() for job in jobs[self.rank :: self.world]]

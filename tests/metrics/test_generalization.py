@@ -4,6 +4,7 @@ import pytest
 import torch
 from helpers import UNET, fit, results, toy_arrays, write_config
 from torch import nn
+from torch.jit._script import script
 
 import diffprobe
 from diffprobe.datasets.named import read_digits
@@ -28,9 +29,7 @@ def test_copies_of_training_images_score_0_and_new_images_of_their_kind_1():
 
 
 def test_an_sscd_file_is_used_with_its_threshold():
-    torch.jit.save(
-        torch.jit.script(nn.Sequential(nn.AdaptiveAvgPool2d(8), nn.InstanceNorm2d(3), nn.Flatten())), "sscd.pt"
-    )
+    script(nn.Sequential(nn.AdaptiveAvgPool2d(8), nn.InstanceNorm2d(3), nn.Flatten())).save("sscd.pt")
     arrays = toy_arrays(9, 60)
     options = {"samples": 8, "descriptor": "sscd.pt"}
     assert [score(copier_of(arrays[key]), arrays, **options)["value"] for key in ("train_images", "test_images")] == [

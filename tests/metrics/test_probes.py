@@ -20,7 +20,7 @@ def test_probe_reaches_scikit_learns_optimum(digits, count, c):
     x, y = digits
     rows = torch.cat([torch.arange(count), (y == 3).nonzero()[: count // 10, 0]])  # unbalanced
     scaler = StandardScaler().fit(x[rows].double())
-    expected = LogisticRegression(C=c, tol=1e-9, max_iter=5000).fit(scaler.transform(x[rows].double()), y[rows])
+    expected = LogisticRegression(alpha=1 / c, tol=1e-9, max_iter=5000).fit(scaler.transform(x[rows].double()), y[rows])
     found = linear_probe(x[rows], y[rows], 10, c=c).logits(x[rows]).softmax(1)
     np.testing.assert_allclose(found, expected.predict_proba(scaler.transform(x[rows].double())), atol=3e-3)
 
@@ -29,7 +29,9 @@ def test_search_finds_a_good_penalty_for_noisy_features():
     y = torch.arange(3000) % 5
     x = torch.randn(3000, 200) + 0.1 * torch.randn(5, 200)[y]
     probe = linear_probe(x[:400], y[:400], 5)
-    scores = [LogisticRegression(C=c).fit(x[:400], y[:400]).score(x[400:], y[400:]) for c in (1e-3, 1e-2, 1e-1, 1)]
+    scores = [
+        LogisticRegression(alpha=1 / c).fit(x[:400], y[:400]).score(x[400:], y[400:]) for c in (1e-3, 1e-2, 1e-1, 1)
+    ]
     assert (probe.logits(x[400:]).argmax(1) == y[400:]).float().mean() > max(scores) - 0.015 > scores[-1]
 
 

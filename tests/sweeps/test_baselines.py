@@ -48,7 +48,7 @@ def test_pixels_are_scikit_learns_probe_on_the_images():
     row = diffprobe.sweep(small_denoiser(), arrays, sigmas=0.3, baselines="pixels", precision="bf16").iloc[-1]
     train, test = (toy_images(arrays, role).flatten(1) for role in ("train", "test"))
     scaler = StandardScaler().fit(train)
-    peer = LogisticRegression(C=row["probe_c"], tol=1e-8).fit(scaler.transform(train), arrays["train_labels"])
+    peer = LogisticRegression(alpha=1 / row["probe_c"], tol=1e-8).fit(scaler.transform(train), arrays["train_labels"])
     assert row["value"] == pytest.approx(peer.score(scaler.transform(test), arrays["test_labels"]), abs=0.006)
     assert row["precision"] == "32" and pd.isna(row["sigma"])
 
