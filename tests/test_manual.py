@@ -16,6 +16,7 @@ def examples(page):
     return re.findall(r"```(\w+) (example|file=\S+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_manuals_examples_run(page, cli):
     arrays = toy_arrays(90, 30, side=16)

@@ -139,6 +139,7 @@ def test_sdxl_gets_what_its_pipeline_gives_it(prompt):
     assert table["condition"].fillna("").tolist() == ["prompt 'a'" if prompt else ""]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("guided", "size"), [(False, (8, 8)), (True, (8, 12))])
 @torch.no_grad()
 def test_flux_lands_where_one_step_of_its_pipeline_does(guided, size):

@@ -6,6 +6,7 @@ import torch
 from diffprobe.metrics.swd import sliced_wasserstein, unit_directions
 
 
+@pytest.mark.slow
 def test_it_agrees_with_pot_on_many_samples_of_different_shapes():
     a, directions = torch.randn(20000, 3), unit_directions(3, 1000)
     b = torch.rand(20000, 3).round() * torch.tensor([4, 1, 0.2]) - 0.3

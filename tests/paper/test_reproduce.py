@@ -44,6 +44,7 @@ def test_every_target_at_smoke_scale(cli):
     assert "to do" not in cli("figure", *figure_names(), *SMOKE, "--dry_run")
 
 
+@pytest.mark.slow
 def test_theorem_1_fails_where_the_reference_says_it_does(cli):
     cli("figure", "fig9", *SMOKE)
     verdicts = pd.read_csv("out/fig9/verdicts.csv").set_index("tested_on")
@@ -74,6 +75,7 @@ def quick_runs(monkeypatch, cli):
     return reproduce
 
 
+@pytest.mark.slow
 def test_a_figure_shows_exactly_the_widths_and_levels_of_its_scale(quick_runs):
     picture = quick_runs("fig2", widths=[4, 6, 8], subset_sizes=[64], sigmas=[0.06, 0.5], samples=2)
     assert picture.axes[0].get_legend_handles_labels()[1] == ["UNet-4", "UNet-6", "UNet-8"]
@@ -96,6 +98,7 @@ def test_a_run_that_is_trained_anew_is_swept_anew(quick_runs):
     assert results("out/fig2")["value"].tolist() == truth
 
 
+@pytest.mark.slow
 def test_a_bank_holds_only_the_daes_that_the_scale_lists(quick_runs):
     for timesteps in ([1, 100], [100, 400]):
         quick_runs("fig5", run_per_level=True, dae_timesteps=timesteps)
@@ -147,6 +150,7 @@ def test_a_figure_follows_an_edit_of_its_own_metric(cli):
     assert values[1] == pytest.approx(20 * values[0]) and values[0] > 0
 
 
+@pytest.mark.slow
 def test_the_committed_tables_give_the_committed_verdicts(cli):
     stored = ROOT / "docs/results"
     names = sorted(path.parent.name for path in stored.glob("*/verdicts.csv"))

@@ -91,10 +91,23 @@ def test_a_deleted_row_stays_deleted_and_a_foreign_table_is_named():
 
 
 def test_a_figure_without_its_replicates_gives_no_verdicts(cli):
-    cli("figure", "fig9", "--scale=smoke", "--out=out")
-    verdicts = Path("out/fig9/verdicts.csv").read_bytes()
+    Path("own.py").write_text(
+        "from diffprobe.paper import Claim, Source\n"
+        "from diffprobe.paper.checks import has_shape\n"
+        "from diffprobe.results.plots import curves\n"
+        "from diffprobe.theory import Mixture\n"
+        "def sources(scale):\n"
+        "    return [Source('a', Mixture(), dict(data='molrg', metrics='csnr', sigmas=[0.002, 0.4, 10]))]\n"
+        "def draw(table, folder):\n"
+        "    return curves(table)\n"
+        "def claims(table):\n"
+        "    yield Claim('It peaks', 'molrg', has_shape(table[table['model'] == table['model'].iloc[0]]))\n"
+    )
+    cli("figure", "own.py", "--scale=smoke", "--out=out")
+    verdicts = Path("out/own/verdicts.csv").read_bytes()
+    assert b"molrg,reproduced" in verdicts
     for path in Path("out").rglob("bootstrap.npz"):
         path.unlink()
-    assert "bootstrap.npz" in cli("figure", "fig9", "--plot_only", "--out=out", fails=True)
-    cli("figure", "fig9", "--scale=smoke", "--out=out")
-    assert Path("out/fig9/verdicts.csv").read_bytes() == verdicts
+    assert "bootstrap.npz" in cli("figure", "own.py", "--plot_only", "--out=out", fails=True)
+    cli("figure", "own.py", "--scale=smoke", "--out=out")
+    assert Path("out/own/verdicts.csv").read_bytes() == verdicts
