@@ -5,7 +5,7 @@ pretrained: google/ddpm-cifar10-32
 seeds: [0]
 sigmas: [0.002, 0.023, 0.06, 0.296, 1.088, 3.257]
 dae_sigmas: [0.002, 0.06, 1.088]
-timesteps: [1, 10, 20, 40, 100, 200, 400, 600]
+timesteps: [1, 10, 40, 200, 600]
 fig8_sigmas: null
 run_per_level: false
 fig5_shares_vp_runs: true
@@ -14,7 +14,7 @@ widths: [16]
 samples: 128
 overfit_sigmas: [0.023, 0.296, 1.088]
 probe: {probe_size: 5000, test_size: 2000}
-pretrained_probe: {probe_size: 2000, test_size: 1000}
+pretrained_probe: {probe_size: 800, test_size: 400}
 overlays:
   images:
     model.init_args:
