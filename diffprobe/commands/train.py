@@ -11,7 +11,7 @@ import torch
 import yaml
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.callbacks import ProgressBar, Timer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
 
@@ -164,7 +164,8 @@ class TrainingCLI(LightningCLI):
         max_samples = self.config.max_samples
         max_steps = None if trainer.max_steps == -1 else trainer.max_steps
         max_epochs = None if trainer.max_epochs == -1 else trainer.max_epochs
-        require_positive(max_samples=max_samples, max_steps=max_steps, max_epochs=max_epochs)
+        seconds = Timer(trainer.max_time).time_remaining()
+        require_positive(max_samples=max_samples, max_steps=max_steps, max_epochs=max_epochs, max_time=seconds)
         if max_samples:
             steps = math.ceil(max_samples / self.datamodule.batch_size)
             return {"max_steps": min(steps, max_steps or steps)}

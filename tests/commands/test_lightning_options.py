@@ -57,6 +57,7 @@ def test_it_works_and_resumes(cli, option):
         (callback("ModelCheckpoint", monitor="probe_accuracy/best"), "set its mode to max"),
         (callback("ModelCheckpoint", filename="last"), "another filename"),
         ("--trainer.overfit_batches=1", "subset_size"),
+        ("--trainer.max_time=00:00:00:00", "max_time must be positive"),
         ("--trainer.val_check_interval=100", "no validation loop"),
         ("--trainer.accelerator=tpu", "torch_xla"),
     ],
