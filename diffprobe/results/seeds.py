@@ -18,7 +18,7 @@ def over_seeds(table: pd.DataFrame) -> pd.DataFrame:
         cell.append("step")
     by_seed = table.sort_values("seed", kind="stable")
     lines = [_mean_row(rows) for _, rows in by_seed.groupby(cell, dropna=False, sort=False)]
-    return pd.DataFrame(lines, columns=table.columns)
+    return pd.DataFrame(lines, columns=table.columns).astype(table.dtypes)
 
 
 def _mean_row(rows: pd.DataFrame) -> Row:

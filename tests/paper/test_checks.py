@@ -18,6 +18,11 @@ def curve(accuracies, count=3000, seed=0):
     return as_table(labels | {"sigma": 1.0 + i} | score_columns(Score(e, e)) for i, e in enumerate(estimates))
 
 
+def test_counts_stay_whole_over_seeds_beside_a_row_that_has_none():
+    table = as_table([curve([0.5]).iloc[0].to_dict() | {"subset_size": size} for size in (64, None)])
+    assert f"{over_seeds(table)['subset_size'].iloc[0]}" == "64"
+
+
 def test_each_check_can_give_each_verdict():
     hill, slope = [0.5, 0.7, 0.5, 0.4, 0.3], [0.7, 0.6, 0.5, 0.4, 0.3]
     assert [has_shape(rows).verdict for rows in (curve(hill), curve(slope), curve(hill, 8))] == [YES, NO, UNSURE]
