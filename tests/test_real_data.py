@@ -39,7 +39,7 @@ def test_the_pretrained_ddpm_is_stopped_in_a_wrong_convention(real_data, hub_mod
     assert wrapped["value"].tolist() == diffprobe.sweep(model, **options)["value"].tolist()
 
 
-@pytest.mark.parametrize("descriptor", ["pixels", "timm/resnet18.a1_in1k"])
+@pytest.mark.parametrize("descriptor", ["pixels", pytest.param("timm/resnet18.a1_in1k", marks=pytest.mark.slow)])
 def test_generalization_controls(real_data, hub_model, descriptor):
     real_data(CIFAR)
     if descriptor != "pixels":

@@ -9,7 +9,7 @@ from diffprobe.sweeps.planner import Planner
 
 
 def planned(**options):
-    job = Planner(toy_arrays(), SweepOptions(**options), Ranks()).plan(small_denoiser()).main
+    job = Planner(toy_arrays(), SweepOptions(check_convention=False, **options), Ranks()).plan(small_denoiser()).main
     return make_plan(list(job.planned), job.grid, job.context)
 
 
