@@ -8,14 +8,24 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.jobs import Settings, distances, molrg, probes, sweeps, training
+from benchmarks.jobs import (
+    Settings,
+    alignment,
+    distances,
+    molrg,
+    probes,
+    segmentation,
+    segmentation_memory,
+    sweeps,
+    training,
+)
 from benchmarks.measuring import DEVICE, run_python
 from benchmarks.workarounds import workarounds
 from diffprobe.datasets.named import data_root
 from diffprobe.runtime.devices import device_name, has_fast_bf16
 
-DEFAULT_JOBS = {job.__name__: job for job in (sweeps, probes, training, molrg, distances)}
-JOBS = DEFAULT_JOBS | {"workarounds": workarounds}
+DEFAULT_JOBS = {job.__name__: job for job in (sweeps, probes, training, molrg, distances, alignment, segmentation)}
+JOBS = DEFAULT_JOBS | {"segmentation_memory": segmentation_memory, "workarounds": workarounds}
 
 
 def _options() -> argparse.Namespace:

@@ -7,7 +7,7 @@ samples that all levels share.
 import argparse
 import math
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, wraps
 
 import numpy as np
 import torch
@@ -15,15 +15,20 @@ from torch import Tensor
 
 from diffprobe.metrics import Estimate, jackknife, mean_of, proportion
 from diffprobe.metrics.cka import linear_cka
+from diffprobe.metrics.cknna import cknna
 from diffprobe.metrics.csnr import subspace_energies
+from diffprobe.metrics.distances import frechet_distance, kernel_distance
 from diffprobe.metrics.icr import RIDGE, icr, views_needed
+from diffprobe.metrics.iou import mean_iou
 from diffprobe.metrics.seen_gap import accuracy_gap
 from diffprobe.metrics.swd import sliced_wasserstein, unit_directions
 from diffprobe.metrics.uncertainty import ratio_of_means
+from diffprobe.randomness import keyed
 from diffprobe.results.shapes import describe_curve
 
 COUNT = 1000
 LEVELS = 10
+_DRAWS_FOR_A_MEAN = 200
 Trial = tuple[Estimate, float]
 Case = Callable[[Tensor], Trial]
 
@@ -114,10 +119,60 @@ def own_jackknife(latent: Tensor) -> Trial:
     return jackknife(lambda rows: float(squares[rows].mean().sqrt()), COUNT), 1
 
 
+def _with_mean_as_truth(measure: Callable[[Tensor], Estimate]) -> Case:
+    """For a number that depends on the sample count. Its truth is its mean over other draws of that many."""
+
+    @cache
+    def truth(width: int) -> float:
+        with keyed("truth"):
+            return float(np.mean([measure(torch.randn(COUNT, width)).value for _ in range(_DRAWS_FOR_A_MEAN)]))
+
+    @wraps(measure)
+    def case(latent: Tensor) -> Trial:
+        return measure(latent), truth(latent.shape[1])
+
+    return case
+
+
+@_with_mean_as_truth
+def neighbours(latent: Tensor) -> Estimate:
+    scale = _spectrum(latent.shape[1]).sqrt()
+    return cknna(_at_a_level(latent) * scale, latent * scale)
+
+
+@_with_mean_as_truth
+def frechet(latent: Tensor) -> Estimate:
+    return frechet_distance(1.5 * _at_a_level(latent, 0.0) + 0.3, latent)
+
+
+def kernel(latent: Tensor) -> Trial:
+    """N(0.3, 1) against N(0, 1). The kernel's mean under each pair of them follows from the moments of x.y."""
+    width = latent.shape[1]
+
+    def mean_kernel(a: float, b: float) -> float:
+        mean = a * b + 1
+        variance = (a**2 + b**2 + 1) / width
+        third_cumulant = 6 * a * b / width**2
+        return mean**3 + 3 * mean * variance + third_cumulant
+
+    truth = mean_kernel(0.3, 0.3) + mean_kernel(0, 0) - 2 * mean_kernel(0.3, 0)
+    return kernel_distance(_at_a_level(latent, 0.0) + 0.3, latent), truth
+
+
+@_with_mean_as_truth
+def segmentation(latent: Tensor) -> Estimate:
+    """200 images. Class k lies in one in k + 1 of them, with areas that vary tenfold. The width is the class count."""
+    classes = min(latent.shape[1], 32)
+    shared = latent[:200, :classes]
+    union = shared.exp() * (latent[200:400, :classes].erf().abs() < 1 / torch.arange(1, classes + 1))
+    return mean_iou(torch.stack([union * _at_a_level(shared).sigmoid(), union], 1))
+
+
 CASES: list[Case] = [
     *(accuracy, seen_gap, csnr, icr_even, icr_falling),
     *(cka_even, cka_falling, swd_far, swd_near, own_mean, own_jackknife),
 ]
+COSTLY_CASES: list[Case] = [neighbours, frechet, kernel, segmentation]
 
 
 def _draws(width: int, trials: int) -> Iterator[Tensor]:
@@ -148,11 +203,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--widths", type=int, nargs="+", default=[8, 64, 512])
     parser.add_argument("--trials", type=int, default=2000, help="for coverage; a fifth as many curves are drawn")
-    parser.add_argument("--cases", nargs="+", default=[case.__name__ for case in CASES])
+    parser.add_argument("--cases", nargs="+", default=[case.__name__ for case in CASES + COSTLY_CASES])
     options = parser.parse_args()
     print("| Case | Width | Coverage | False shapes |\n|---|---|---|---|")
     for width in options.widths:
-        for case in CASES:
+        for case in CASES + COSTLY_CASES:
             if case.__name__ in options.cases:
                 covered = coverage(case, width, options.trials)
                 shaped = false_shapes(case, width, options.trials // 5)

@@ -1,6 +1,7 @@
 """One contender on one job, in a process of its own: python -m benchmarks.cases NAME ARGUMENTS."""
 
 import json
+import resource
 import sys
 import time
 from pathlib import Path
@@ -10,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks import peers
-from benchmarks.measuring import DEVICE, timed
+from benchmarks import camvid, peers
+from benchmarks.dense_cknna import dense_cknna
+from benchmarks.measuring import DEVICE, peak_megabytes, timed
 
 
 def _cifar() -> tuple[Tensor, Tensor, Tensor]:
@@ -103,6 +105,20 @@ def neighbours(ours: bool, queries: int, size: int) -> dict[str, float]:
     return result | {"value": float(distances[:, :2].mean())}
 
 
+def alignment(ours: bool, size: int, width: int, literal: bool = False) -> dict[str, float]:
+    """`megabytes` is how far the peak rose over that of the imports and the features."""
+    from diffprobe.metrics.cknna import cknna
+
+    shared, a, b = torch.randn(3, size, width, generator=torch.Generator().manual_seed(0))
+    variances = 1 / torch.arange(1, width + 1)
+    a, b = ((shared + 0.5 * noise).mul_(variances.sqrt()).to(DEVICE) for noise in (a, b))
+    before = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))
+    result: dict[str, float] = {}
+    with timed(result):
+        result["value"] = cknna(a, b).value if ours else dense_cknna(a, b, literal)
+    return result | {"megabytes": peak_megabytes(resource.getrusage(resource.RUSAGE_SELF)) - before}
+
+
 def _fit(arguments: list[str], steps: int, skipped: int) -> tuple[Any, dict[str, float]]:
     """Runs `diffprobe fit`, and times its steps after the first `skipped`."""
     from lightning.pytorch import Callback
@@ -154,4 +170,5 @@ def molrg(ours: bool, kind: str, steps: int, switch: str = "") -> dict[str, floa
 
 if __name__ == "__main__":
     case = {"probes": probes, "swd": swd, "neighbours": neighbours, "unet": unet, "molrg": molrg, "sweep": peers.sweep}
+    case |= {"alignment": alignment, "segmentation_peer": camvid.whole_peer, "probe_alone": camvid.probe_alone}
     print("\n" + json.dumps(case[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -1,6 +1,7 @@
 """Each job, done by diffprobe and by its peer in turn."""
 
 import json
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import camvid
 from benchmarks.measuring import DEVICE, Comparison, Measured, run_case, run_python
-from diffprobe.datasets.named import read_cifar10
+from diffprobe.datasets.named import data_root, read_cifar10
 
 MODEL = "google/ddpm-cifar10-32"
 TIMESTEPS = [10, 100, 400]
@@ -26,6 +28,10 @@ class Settings:
 
 def _agree(ours: Measured, theirs: Measured, within: float) -> bool:
     return abs(ours.value / theirs.value - 1) < within
+
+
+def _within_a_point(ours: Measured, theirs: Measured) -> bool:
+    return abs(ours.value - theirs.value) <= 0.01
 
 
 def save_last_images(path: str, train: int, test: int) -> None:
@@ -55,7 +61,7 @@ def sweeps(settings: Settings) -> Iterator[Comparison]:
     job = f"sweep, {settings.images:,} images x {len(TIMESTEPS)} levels"
     for switch in settings.switches:
         peer = run_case("sweep", model=MODEL, data="images.npz", timesteps=TIMESTEPS, switch=switch)
-        yield Comparison(job, f"diffusers + scikit-learn {switch}", first, peer, abs(first.value - peer.value) <= 0.01)
+        yield Comparison(job, f"diffusers + scikit-learn {switch}", first, peer, _within_a_point(first, peer))
 
 
 def probes(settings: Settings) -> Iterator[Comparison]:
@@ -98,3 +104,39 @@ def distances(settings: Settings) -> Iterator[Comparison]:
     ours = run_case("neighbours", ours=True, queries=2000, size=50000)
     peer = run_case("neighbours", ours=False, queries=2000, size=50000)
     yield Comparison("nearest neighbours, 2,000 in 50,000", "scikit-learn", ours, peer, _agree(ours, peer, 1e-3))
+
+
+def alignment(settings: Settings) -> Iterator[Comparison]:
+    sizes = {"size": 10000, "width": 384}
+    ours = run_case("alignment", ours=True, **sizes)
+    for name, literal in (("the dense formula", True), ("the same without its N x N x N products", False)):
+        peer = run_case("alignment", ours=False, literal=literal, **sizes)
+        yield Comparison("CKNNA, 10,000 x 384", name, ours, peer, abs(ours.value - peer.value) < 1e-4)
+
+
+def _segment(folder: Path, out: str, *extra: str) -> Measured:
+    arguments = ["sweep", MODEL, f"--data={folder}", "--metrics=segmentation_miou", f"--timesteps={camvid.TIMESTEP}"]
+    whole, _ = run_python("-m", "diffprobe", *arguments, f"--out={out}", *extra)
+    return replace(whole, value=pd.read_csv(f"{out}/results.csv")["value"].max())
+
+
+def segmentation(settings: Settings) -> Iterator[Comparison]:
+    folder = data_root() / "camvid"
+    if not folder.exists():
+        print(f"There is no {folder}, so segmentation is left out.", file=sys.stderr)
+        return
+    ours = _segment(folder, "segmented", f"--resolution={list(camvid.SIZE)}", f"--layers={camvid.LAYER}")
+    peer = run_case("segmentation_peer", model=MODEL, folder=str(folder))
+    yield Comparison("segmentation, whole command", "diffusers + scikit-learn", ours, peer, _within_a_point(ours, peer))
+    ours = run_case("probe_alone", ours=True)
+    peer = run_case("probe_alone", ours=False)
+    yield Comparison("segmentation, from the maps", "scikit-learn", ours, peer, _within_a_point(ours, peer))
+
+
+def segmentation_memory(settings: Settings) -> Iterator[Comparison]:
+    """It takes most of an hour on two cores."""
+    options = [f"--resolution={list(camvid.SIZE)}", "--layers=all"]
+    camvid.write_repeated(data_root() / "camvid", Path("tenfold"), 10)
+    once = _segment(data_root() / "camvid", "segmented-once", *options)
+    tenfold = _segment(Path("tenfold"), "segmented-tenfold", *options)
+    yield Comparison("all layers on ten times CamVid", "CamVid itself", tenfold, once, _within_a_point(tenfold, once))

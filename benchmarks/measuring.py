@@ -58,6 +58,10 @@ def timed(into: dict[str, float]) -> Iterator[None]:
     into["seconds"] = time.perf_counter() - start
 
 
+def peak_megabytes(usage: Any) -> float:
+    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
 def run_python(*arguments: str, environment: dict[str, str] | None = None) -> tuple[Measured, str]:
     """A Python process's whole time and peak memory, and its output."""
     start = time.perf_counter()
@@ -70,12 +74,11 @@ def run_python(*arguments: str, environment: dict[str, str] | None = None) -> tu
             errors.seek(0)
             sys.exit(f"{' '.join(arguments)} failed:\n{errors.read()}")
         output.seek(0)
-        megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        return Measured(seconds, megabytes), output.read()
+        return Measured(seconds, peak_megabytes(usage)), output.read()
 
 
 def run_case(name: str, **arguments: Any) -> Measured:
-    """One function of `benchmarks.cases`. Its time is the whole process's, unless it reports its own."""
+    """One function of `benchmarks.cases`. Its time and memory are the whole process's, unless it reports its own."""
     whole, output = run_python("-m", "benchmarks.cases", name, json.dumps(arguments))
     result = json.loads(output.splitlines()[-1])
-    return Measured(result.get("seconds", whole.seconds), whole.megabytes, result["value"])
+    return Measured(result.get("seconds", whole.seconds), result.get("megabytes", whole.megabytes), result["value"])

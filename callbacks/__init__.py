@@ -3,14 +3,16 @@
 from diffprobe.callbacks.checkpointing import SafeCheckpoint
 from diffprobe.callbacks.evaluator import Evaluator
 from diffprobe.callbacks.progress import TrainingProgress
-from diffprobe.callbacks.requests import CSNR, GeneralizationScore, LinearProbe, SampleGrid
+from diffprobe.callbacks.requests import CSNR, FeatureMaps, GeneralizationScore, LinearProbe, SampleGrid, SampleQuality
 
 __all__ = [
     "CSNR",
     "Evaluator",
+    "FeatureMaps",
     "GeneralizationScore",
     "LinearProbe",
     "SafeCheckpoint",
     "SampleGrid",
+    "SampleQuality",
     "TrainingProgress",
 ]

@@ -16,6 +16,7 @@ LAYOUT = {
     "Training": {
         "Loss": ["Multiline", ["^train_loss$"]],
         "Generalization score": ["Multiline", ["^generalization_score$"]],
+        "Fréchet distance": ["Multiline", ["^frechet_distance$"]],
     },
 }
 _COMPARED = ("train_loss", "probe_accuracy/best", "probe_accuracy/peak_sigma", "generalization_score")

@@ -13,13 +13,16 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from diffprobe.callbacks.checkpointing import SafeCheckpoint
 from diffprobe.callbacks.monitors import ScalarNames, Scalars, scalars
 from diffprobe.callbacks.run_sweeps import RunSweeps
-from diffprobe.callbacks.showing import show_curves, show_images
-from diffprobe.callbacks.tasks import SamplesTask, SweepTask, Task
+from diffprobe.callbacks.showing import show_curves, show_history, show_images, show_picture
+from diffprobe.callbacks.tasks import MapsTask, SamplesTask, SweepTask, Task
 from diffprobe.callbacks.trainer_state import evaluated_module, is_fitting, results_folder
+from diffprobe.datasets import DataSplits, open_data
 from diffprobe.encoders import Encoder, Provenance
 from diffprobe.errors import InputError
 from diffprobe.randomness import run_seed
+from diffprobe.results.grids import as_pixels, grid_figure
 from diffprobe.results.manifest import read_manifest, write_manifest
+from diffprobe.results.row_pictures import chosen_pictures
 from diffprobe.results.store import Results
 from diffprobe.results.table import Row, as_table
 from diffprobe.runtime.conditions import conditions_for
@@ -27,6 +30,7 @@ from diffprobe.runtime.extraction import Extractor
 from diffprobe.runtime.generation import generate, sampling_levels
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.export import export_features
+from diffprobe.sweeps.feature_maps import FEATURE_MAPS, FeatureMaps
 from diffprobe.sweeps.job import PlannedRow
 from diffprobe.sweeps.sweep import Sweep
 
@@ -48,16 +52,22 @@ class Evaluation:
         self.ranks = replace(Ranks.of(trainer), pause=self._allow_checkpoint)
         sweep_tasks = [task for task in tasks if isinstance(task, SweepTask)]
         self._exporting_tasks = [task for task in sweep_tasks if task.options.export]
+        self._pictured: dict[MapsTask, DataSplits] = {}
+        datamodule = getattr(trainer, "datamodule", None)
         with self._snapshot() as model:
             self.model_name = model.provenance.name
             self.started_trained = model.provenance.started_from is not None
-            self._sweeps = RunSweeps(sweep_tasks, model, getattr(trainer, "datamodule", None))
+            self._sweeps = RunSweeps(sweep_tasks, model, datamodule)
             checked = [self._sweeps.for_task(task, model, self.ranks) for task in sweep_tasks]
             for sweep in checked:
                 sweep.check_conventions()
             for task in tasks:
                 if isinstance(task, SamplesTask):
                     self._sampler(task, model)
+                elif isinstance(task, MapsTask):
+                    source = datamodule if task.data is None else task.data
+                    self._pictured[task] = open_data(source, model, resolution=task.resolution)
+                    FeatureMaps(model, self._pictured[task], task.options, self.ranks, task.resolution)
         if self.ranks.is_writer:
             for data in self._sweeps.named_by_tasks:
                 print(f"The callbacks use {data.description()}")
@@ -91,6 +101,8 @@ class Evaluation:
         table = as_table(rows)
         if table["input"].notna().any():
             show_curves(self.trainer, self.results.table(), self.step)
+        if table["input"].isna().any():
+            show_history(self.trainer, self.results.table(), self.step)
         return scalars(table[table["model"] == self.model_name], self.names)
 
     def export(self, only_if_missing: bool) -> None:
@@ -110,6 +122,15 @@ class Evaluation:
         with self._snapshot() as model:
             samples = generate(self._sampler(task, model), task.count, task.sampler, task.steps)
         show_images(self.trainer, "samples", samples, 8, self.step)
+
+    def draw_maps(self, task: MapsTask, only_if_missing: bool) -> None:
+        if only_if_missing and self.ranks.on_writer((self.folder / f"{FEATURE_MAPS}.png").exists):
+            return
+        options = replace(task.options, check_convention=False)  # a half-trained model may seem to have another
+        with self._snapshot() as model:
+            picture = FeatureMaps(model, self._pictured[task], options, self.ranks, task.resolution).draw()
+        if self.ranks.is_writer:
+            show_picture(self.trainer, FEATURE_MAPS, as_pixels(grid_figure(picture)), self.step)
 
     def _earlier_results(self) -> Results:
         """A data set is known by its content. It may have a new name since, but a name may not have new content."""
@@ -131,13 +152,16 @@ class Evaluation:
             return self.results.is_current(row.columns) and not (user_code_again and row.involves_user_code)
 
         rows = []
+        pictures = []
         self.results.recognise(sweep.planned_rows())
         show_progress = self.trainer.progress_bar_callback is not None
         for progress in sweep.run(is_done, show_progress):
             self.results.add(progress.rows)
             rows += progress.rows
-            for name, grid in progress.pictures.items():
-                show_images(self.trainer, name, grid.flatten(0, 1), grid.shape[1], self.step)
+            pictures += progress.pictures
+        if self.ranks.is_writer:
+            for name, picture in chosen_pictures(pictures, self.results, self.model_name).items():
+                show_picture(self.trainer, name, picture, self.step)
         return rows
 
     def _sampler(self, task: SamplesTask, model: Encoder) -> Extractor:

@@ -8,7 +8,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from diffprobe.callbacks.evaluation import Evaluation
 from diffprobe.callbacks.monitors import Scalars
-from diffprobe.callbacks.tasks import SamplesTask, SweepTask, Task
+from diffprobe.callbacks.tasks import MapsTask, SamplesTask, SweepTask, Task
 from diffprobe.callbacks.trainer_state import averagers_of, callbacks_of, ends_step, ends_training, is_fitting
 from diffprobe.callbacks.watchers import Watcher, check_monitors, notify, take_over
 from diffprobe.errors import InputError
@@ -122,6 +122,8 @@ class Evaluator(Callback):
         for task in tasks:
             if isinstance(task, SamplesTask):
                 self._evaluation.draw_samples(task, only_if_missing=self._was_finished_before(trainer))
+            elif isinstance(task, MapsTask):
+                self._evaluation.draw_maps(task, only_if_missing=self._was_finished_before(trainer))
             self._evaluated_at[task] = step
 
     def _publish(self, trainer: Trainer, scalars: Scalars) -> None:

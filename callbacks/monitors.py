@@ -40,7 +40,7 @@ class ScalarNames:
             if rows["metric"].iloc[0] in self._unable_to_choose:
                 continue
             if rows["input"].isna().all():
-                modes[name] = None
+                modes[name] = "min" if lower_is_better(rows) else None  # novelty may be sought or shunned
                 continue
             modes[f"{name}/best"] = "min" if lower_is_better(rows) else "max"
             if rows["sigma"].notna().all():

@@ -19,6 +19,9 @@ from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.sweeps.sweep import Sweep
 
+# Each metric keeps its own value of these, so tasks that differ in them can still share their samples.
+_OF_SAMPLES = ("samples", "descriptor", "encoder", "real_samples")
+
 
 class RunSweeps:
     """Opens each task's data once for the whole run. `default_data` is the Trainer's DataModule, if it has one."""
@@ -30,9 +33,9 @@ class RunSweeps:
         opened: dict[object, DataSplits] = {}
         for task in tasks:
             source = default_data if task.data is None else task.data
-            key = source if isinstance(source, str | Path) else id(source)
+            key = (source if isinstance(source, str | Path) else id(source), str(task.resolution))
             if key not in opened:
-                opened[key] = _named_apart(open_data(source, model), list(opened.values()))
+                opened[key] = _named_apart(open_data(source, model, resolution=task.resolution), list(opened.values()))
                 if task.data is not None:
                     self.named_by_tasks.append(opened[key])
             self._data[task] = opened[key]
@@ -61,8 +64,9 @@ class RunSweeps:
 
     def _for_group(self, group: Sequence[SweepTask], model: Encoder, ranks: Ranks) -> Sweep:
         data = self._data[group[0]]
-        options = group[0].options.changed(metrics=[metric for task in group for metric in task.options.metrics])
-        return Sweep(model, data, _capped(options, data), ranks, latent_store=self._latent_store)
+        metrics = [metric for task in group for metric in task.options.metric_objects()]
+        options = _capped(group[0].options.changed(metrics=metrics), data)
+        return Sweep(model, data, options, ranks, latent_store=self._latent_store, resolution=group[0].resolution)
 
     def _differ_only_in_metrics(self, a: SweepTask, b: SweepTask) -> bool:
         return self._data[a] is self._data[b] and _all_but_metrics(a.options) == _all_but_metrics(b.options)
@@ -71,7 +75,7 @@ class RunSweeps:
 def _all_but_metrics(options: SweepOptions) -> dict[str, Any]:
     """Tensors do not compare as equal or unequal, so a tensor as the condition is stood for by its identity."""
     condition = id(options.condition) if torch.is_tensor(options.condition) else options.condition
-    return options.values() | {"metrics": None, "export": None, "condition": condition}
+    return options.values() | dict.fromkeys(["metrics", "export", *_OF_SAMPLES]) | {"condition": condition}
 
 
 def _named_apart(data: DataSplits, others: list[DataSplits]) -> DataSplits:

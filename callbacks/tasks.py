@@ -6,7 +6,9 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
+from diffprobe.datasets.resizing import Resolution
 from diffprobe.errors import require_count
+from diffprobe.sweeps.feature_maps import PictureOptions
 from diffprobe.sweeps.options import SweepOptions
 
 
@@ -38,6 +40,7 @@ class SweepTask:
     schedule: Schedule
     data: Any
     options: SweepOptions
+    resolution: Resolution = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,4 +54,14 @@ class SamplesTask:
     condition: Any
 
 
-Task = SweepTask | SamplesTask
+@dataclass(frozen=True, eq=False)
+class MapsTask:
+    """A picture of feature maps. `data` is None for the DataModule's."""
+
+    schedule: Schedule
+    data: Any
+    options: PictureOptions
+    resolution: Resolution
+
+
+Task = SweepTask | SamplesTask | MapsTask

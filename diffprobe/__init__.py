@@ -18,13 +18,14 @@ __all__ = [
     "Readout",
     "load",
     "read_results",
+    "show",
     "sweep",
     "wrap",
     "wrap_encoder",
 ]
 
 if TYPE_CHECKING:
-    from diffprobe.api import sweep
+    from diffprobe.api import show, sweep
     from diffprobe.denoisers import Denoiser, wrap
     from diffprobe.encoders import Encoder, Layout, Readout, wrap_encoder
     from diffprobe.errors import InputError
@@ -42,6 +43,7 @@ else:
         "Readout": "encoders",
         "load": "loading",
         "read_results": "results.store",
+        "show": "api",
         "sweep": "api",
         "wrap": "denoisers",
         "wrap_encoder": "encoders",

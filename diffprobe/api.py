@@ -1,25 +1,31 @@
-"""The sweep as users call it: any model and data in, a table and optionally a folder out."""
+"""`sweep` and `show` as users call them: any model and data in, and a table or a figure out."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
 from torch import Tensor
 
+from diffprobe.datasets import open_data
 from diffprobe.encoders import Encoder
 from diffprobe.encoders.readouts import ReadoutLike
-from diffprobe.errors import checks_keywords
+from diffprobe.errors import InputError, checks_keywords
 from diffprobe.metrics.catalog import DEFAULT_METRIC, MetricLike
+from diffprobe.metrics.reference_network import DEFAULT_ENCODER
 from diffprobe.results.summary import summarise
 from diffprobe.results.table import without_replicates
 from diffprobe.runtime.ranks import Ranks
+from diffprobe.sweeps.feature_maps import FeatureMaps, PictureOptions
 from diffprobe.sweeps.folder import run_in_folder, run_in_memory
 from diffprobe.sweeps.lineup import Lineup, ModelLike
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.sweeps.planner import Planner
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @checks_keywords
@@ -57,6 +63,9 @@ def sweep(
     icr_views: int = 2,
     samples: int = 1000,
     descriptor: str = "pixels",
+    encoder: str | Path | Encoder = DEFAULT_ENCODER,
+    real_samples: int | None = None,
+    probe_pixels: int = 40000,
     export: bool = False,
     check_convention: bool = True,
 ) -> pd.DataFrame:
@@ -65,13 +74,13 @@ def sweep(
     Args:
         model: From `load`, `wrap` or `wrap_encoder`, or anything that `load` takes, or a list of those.
         data: A name, an image folder or zip, a file of labels, an .npz, a DataModule, a torch Dataset, or a
-            dictionary: of Datasets by split, or of train_images (N, H, W, C) or (N, C, H, W), train_labels (N,) and
-            the same for val and test. By default a run's own.
+            dictionary: of Datasets by split, or of train_images (N, H, W, C) or (N, C, H, W), train_labels (N,) or
+            train_masks (N, H, W), and the same for val and test. By default a run's own.
         out: A folder for results.csv, its manifest and plots. A second call resumes it, or adds levels, layers,
             steps or models.
         device: By default the GPU if there is one.
         data_root: Where named data sets are.
-        resolution: Scale the images to this size.
+        resolution: Scale the images to this size, and run the networks at it.
         data_args: Further arguments for the data, such as {"labels": "coarse"}.
         cache: Keep features on disk, and use those that are there.
         name: The `model` column. By default the model's own.
@@ -83,7 +92,8 @@ def sweep(
         readouts: Any of mean, max, cls and none, or your own functions from (B, C, H, W) to (B, D).
         inputs: `clean`, `noisy` or both.
         metrics: Any of probe_accuracy, knn_accuracy, ensemble_accuracy, posterior_accuracy, csnr, swd, cka, icr,
-            seen_gap and generalization_score, or `Metric` objects.
+            seen_gap, segmentation_miou, cknna, generalization_score, frechet_distance and kernel_distance, or
+            `Metric` objects.
         baselines: Any of pixels, untrained and, on MoLRG, theory, or other models.
         condition: For a conditional model: one class or one tensor (1, ...) for all samples, or `labels` for each
             sample's own class. By default the null one.
@@ -98,8 +108,11 @@ def sweep(
         ensemble_width: How many neighbouring levels an ensemble averages.
         icr_size: Training images for ICR.
         icr_views: Views of each of them. More are drawn if the images are few for a layer's width.
-        samples: Generated samples for the generalization score.
+        samples: Generated samples for the generalization score and the two distances.
         descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
+        encoder: What cknna and the two distances compare with: a pretrained encoder, inception or pixels.
+        real_samples: The most training images for the two distances. By default as many as `samples`.
+        probe_pixels: The labelled pixels that a segmentation probe learns from.
         export: Also save each level's and layer's features in `out`, with labels and file names.
         check_convention: Stop if the model denoises clearly better under another preconditioning.
 
@@ -109,7 +122,7 @@ def sweep(
     """
     options = SweepOptions.taken_from(locals())
     lineup = Lineup(model, name=name, step=step, all_checkpoints=all_checkpoints)
-    ranks = Ranks() if device is None else Ranks(torch.device(device))
+    ranks = _one_process(device)
     planner = Planner(data, options, ranks, data_root, resolution, data_args, cache)
     folder = None if out is None else Path(out).expanduser()
     first, sweeps = planner.plan_all(lineup, folder)
@@ -121,3 +134,54 @@ def sweep(
     public.attrs["summary"] = summarise(table).to_dict("records")
     public.attrs["data"] = splits.description()
     return public
+
+
+@checks_keywords
+def show(
+    model: ModelLike,
+    data: Any = None,
+    device: str | torch.device | None = None,
+    data_root: str | None = None,
+    resolution: int | list[int] | None = None,
+    data_args: dict[str, Any] | None = None,
+    *,
+    sigmas: float | Sequence[float] | None = None,
+    timesteps: int | Sequence[int] | None = None,
+    layers: str | Sequence[str] | None = None,
+    images: int = 4,
+    input: str = "clean",
+    condition: int | str | Tensor | None = None,
+    check_convention: bool = True,
+) -> "Figure":
+    """Draw a model's feature maps as colours, by level and layer, beside the images.
+
+    Args:
+        model: From `load`, `wrap` or `wrap_encoder`, or anything that `load` takes.
+        data: As for `sweep`. It needs no labels.
+        device: By default the GPU if there is one.
+        data_root: Where named data sets are.
+        resolution: Scale the images to this size, and run the network at it.
+        data_args: Further arguments for the data.
+        sigmas: Noise levels. By default five of those that a sweep takes.
+        timesteps: Noise levels as a discrete model's timesteps, counted from 0.
+        layers: Layer names, patterns such as `blocks.*`, `bottleneck` or `all`. By default six, evenly spaced.
+        images: How many images, taken from all over the test split, or the training split if there is none.
+        input: `clean` or `noisy`.
+        condition: For a conditional model: one class for all images, or `labels` for each image's own.
+        check_convention: Stop if the model denoises clearly better under another preconditioning.
+
+    Returns:
+        A matplotlib figure. In each cell, red, green and blue are the first three principal components.
+    """
+    from diffprobe.results.grids import grid_figure
+
+    options = PictureOptions.taken_from(locals())
+    opened, *others = Lineup(model)
+    if others:
+        raise InputError("show takes one model")
+    splits = open_data(data, opened, data_root, resolution, data_args)
+    return grid_figure(FeatureMaps(opened, splits, options, _one_process(device), resolution).draw())
+
+
+def _one_process(device: str | torch.device | None) -> Ranks:
+    return Ranks() if device is None else Ranks(torch.device(device))

@@ -5,10 +5,11 @@ import functools
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 
+MAX_SIDE = 2048
 _LONGEST_MESSAGE = 560
 _LONGEST_LIST = 260
 
@@ -63,6 +64,13 @@ def require_share(**values: float) -> None:
     for name, value in values.items():
         if not 0 <= value < 1:
             raise InputError(f"{name} must be at least 0 and below 1, not {value}")
+
+
+def height_and_width(resolution: int | Sequence[int]) -> tuple[int, int]:
+    pair = list(resolution) if isinstance(resolution, Iterable) else [resolution, resolution]
+    if len(pair) != 2 or not all(isinstance(side, numbers.Integral) and 1 <= side <= MAX_SIDE for side in pair):
+        raise InputError(f"resolution must be one or two numbers from 1 to {MAX_SIDE}, not {resolution}")
+    return int(pair[0]), int(pair[1])
 
 
 def checks_keywords[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from diffprobe import cli as command_line
 from diffprobe.denoisers import NetworkDenoiser
@@ -41,6 +42,15 @@ def isolated(request, tmp_path, monkeypatch):
     yield
     for path in tmp_path.glob("*.py"):  # another test's module may have the same name
         sys.modules.pop(path.stem, None)
+
+
+@pytest.fixture(autouse=True)
+def quick_plots(request, monkeypatch):
+    """Arranging the panels takes most of a plot's time, and nearly every run and sweep draws one."""
+    looks_at_pictures = request.path.name in ("test_plots.py", "test_figures.py", "test_feature_maps.py")
+    compares_with_a_process = request.path.name == "test_processes.py"
+    if not looks_at_pictures and not compares_with_a_process:
+        monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
 
 
 @pytest.fixture

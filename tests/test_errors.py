@@ -20,7 +20,7 @@ def test_messages_stay_short_whatever_they_quote():
     encoder = diffprobe.wrap_encoder(nn.Sequential(*(nn.Tanh() for _ in range(400))), (3, 8, 8))
     np.savez("many.npz", **{f"image{number}": np.zeros(1) for number in range(900)})
     calls = [{"data": toy_arrays(), "layers": "x"}, {"data": "many.npz"}, {"data": toy_arrays(), "metrics": "x" * 5000}]
-    for arguments, advice in zip(calls, ["more$", "it needs train_images", "seen_gap$"], strict=True):
+    for arguments, advice in zip(calls, ["more$", "it needs train_images", "kernel_distance$"], strict=True):
         with pytest.raises(InputError, match=advice) as error:
             diffprobe.sweep(encoder, **arguments)
         assert len(str(error.value)) < 600

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import finish, results, small_denoiser, start, toy_arrays, write_config
+from helpers import finish, results, small_denoiser, small_encoder, start, toy_arrays, toy_scenes, write_config
 
 import diffprobe
 from diffprobe.workarounds.group_norm import GroupNorm
@@ -22,6 +22,15 @@ def test_a_sweep_agrees_with_the_cpu(precision):
     found = diffprobe.sweep(denoiser, arrays, device="cuda", precision=precision, **options)
     np.testing.assert_allclose(found["value"], expected["value"], rtol=0.05, atol=0.04)
     assert next(denoiser.parameters()).is_cpu
+
+
+def test_segmentation_alignment_and_sample_quality_agree_with_the_cpu():
+    metrics = ["segmentation_miou", "cknna", "frechet_distance", "kernel_distance"]
+    options = {"sigmas": 0.1, "metrics": metrics, "samples": 64, "encoder": small_encoder(), "precision": 32}
+    denoiser, arrays = small_denoiser(), toy_scenes(100, 100)
+    expected, found = (diffprobe.sweep(denoiser, arrays, device=device, **options) for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(found["value"], expected["value"], rtol=0.02, atol=0.005)
+    assert diffprobe.show(denoiser, arrays, device="cuda", input="noisy").axes
 
 
 @pytest.mark.parametrize("module", ["Diffusion", "PerNoiseDAE"])

@@ -11,7 +11,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from diffusers_parts import stable_diffusion_pipeline
-from helpers import ROOT, finish, free_port, results, same_weights, save_picture, start, toy_arrays, write_config
+from helpers import (
+    ROOT,
+    finish,
+    free_port,
+    results,
+    same_weights,
+    save_picture,
+    start,
+    toy_arrays,
+    toy_scenes,
+    write_config,
+)
 
 import diffprobe
 
@@ -74,14 +85,16 @@ def test_two_ranks_fine_tune_a_latent_model_as_one_does(cli):
 
 def test_two_ranks_measure_what_one_does(cli):
     np.savez("toy.npz", **toy_arrays(train=11, test=5))  # fewer than a batch
+    np.savez("scenes.npz", **toy_scenes(train=9, test=21))
     dae = {"model.class_path": "PerNoiseDAE", "model.init_args.sigmas": [0.06, 0.6]}
     write_config(changes=dae | {"trainer.default_root_dir": "dae"}, name="dae.yaml")
-    write_config(changes={"generalization": {"samples": 3}, "samples": {"samples": 3}})
+    pictures = {"samples": {"samples": 3}, "feature_maps": {"images": 1}}
+    write_config(changes={"generalization": {"samples": 3}, "quality": {"samples": 5, "encoder": "pixels"}} | pictures)
     for config in ("config.yaml", "dae.yaml"):
         finish(start("fit", "--config", config, "--config=hardware/ddp", "--trainer.devices=2"))
     for run in ("run", "dae"):
         cli("sweep", run, "--sigmas=[0.06,0.6]", "--metrics=[probe_accuracy,csnr]", f"--out={run}-swept")
-        during = results(run).query("step == 3 and metric != 'generalization_score'")
+        during = results(run).query("step == 3 and split != 'generated'")
         assert during["value"].tolist() == results(f"{run}-swept")["value"].tolist()
 
     metrics = "--metrics=[probe_accuracy,ensemble_accuracy,posterior_accuracy,csnr,swd,icr,generalization_score]"
@@ -95,6 +108,20 @@ def test_two_ranks_measure_what_one_does(cli):
     cli(*sample, "--out=one")
     pd.testing.assert_frame_equal(results("one"), results("two"))
     assert np.array_equal(np.load("one/samples.npz")["samples"], np.load("two/samples.npz")["samples"])
+
+    dense = [
+        "sweep",
+        "run",
+        "--data=scenes.npz",
+        "--metrics=[segmentation_miou,cknna,frechet_distance]",
+        "--sigmas=0.1",
+    ]
+    dense += ["--encoder=pixels", "--samples=5", "--batch_size=4", "--layers=dec.4x4_in*"]
+    finish(start(*dense, "--devices=2", "--out=dense-two", "--cache=false"))
+    cli(*dense, "--out=dense-one")
+    pd.testing.assert_frame_equal(results("dense-one"), results("dense-two"))
+    assert Path("dense-one/segmentation.png").read_bytes() == Path("dense-two/segmentation.png").read_bytes()
+    assert Path("run/feature_maps.png").exists()
 
     test = [
         "test",

@@ -12,6 +12,7 @@ import diffprobe
 from diffprobe.datasets import DataSpec
 from diffprobe.datasets.probe_samples import ProbeSamples
 from diffprobe.denoisers import EmpiricalDenoiser
+from diffprobe.encoders import Pixels
 from diffprobe.metrics import GeneralizationScore, MetricContext
 from diffprobe.runtime.extraction import Extractor
 from diffprobe.runtime.ranks import Ranks
@@ -70,3 +71,11 @@ def test_a_short_fit_and_sweep(real_data, cli, needed, kind, probe):
     data = [f"--data={probe}"] if probe else []
     cli("sweep", "run", *data, "--sigmas=[0.1]", "--probe_size=1000", "--test_size=1000", "--out=out")
     assert np.all(results("out")["ci_low"] > 0.012)  # chance is 0.01
+
+
+def test_colours_alone_segment_camvid_as_in_the_reference(real_data):
+    table = diffprobe.sweep(
+        Pixels((3, 96, 128)), real_data("camvid") / "camvid", resolution=[48, 64], metrics="segmentation_miou"
+    )
+    assert table[["n", "validation_n", "probe_size"]].to_numpy().tolist() == [[233, 101, 367]]
+    assert 0.108 - 0.015 < table["value"].item() < 0.15 and table["iou/sky"].item() > 0.7

@@ -14,6 +14,7 @@ COMMANDS = {
     "test": Command("train", "the same, written to a folder of its own"),
     "predict": Command("train", "write a checkpoint's features of the test split"),
     "sweep": Command("sweep", "measure a model's features over noise levels and layers"),
+    "show": Command("show", "draw a model's feature maps as colours, by level and layer"),
     "layers": Command("layers", "list a model's layers and their shapes"),
     "sample": Command("sample", "generate samples"),
     "figure": Command("figure", "reproduce a figure or the table of the paper"),

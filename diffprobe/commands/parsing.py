@@ -21,7 +21,7 @@ set_loader(PARSER_MODE, read_value, exceptions=(yaml.YAMLError,))
 _UNHELPFUL_LINE = re.compile(r"NoneType|^(Subtypes|Errors|Does not validate|Given value|Expected a path)")
 _UNKNOWN_CLASS = re.compile(r"(?P<key>\w+): Expected a dot import path string: (?P<name>\S+)")
 _SCIENTIFIC_NUMBER = re.compile(r"\d+\.?\d*[eE]\+?\d+")
-_LISTS_OF = {"": LISTS, "probe": LISTS, "csnr": LISTS, "model": ("sigmas", "timesteps")}
+_LISTS_OF = {"": LISTS, "probe": LISTS, "csnr": LISTS, "feature_maps": LISTS, "model": ("sigmas", "timesteps")}
 _ENDINGS_OF_COUNTS = ("size", "steps", "samples", "epochs", "life", "shots")
 
 

@@ -49,6 +49,7 @@ _PLACES_OF_DATA = [
     "model.init_args.vae",
     "probe.*data",
     "csnr.*data",
+    "feature_maps.*data",
 ]
 
 Config = dict[str, Any]

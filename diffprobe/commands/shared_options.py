@@ -1,4 +1,4 @@
-"""The options of the model and of the devices, which several commands have."""
+"""The options of the model, the data and the devices, which several commands have."""
 
 import os
 from typing import Any, NamedTuple
@@ -37,6 +37,15 @@ def load_options(config: Any) -> LoadOptions:
 
 def load_model(config: Any) -> Encoder:
     return load_with(config.model, load_options(config))
+
+
+def add_data(parser: Parser) -> None:
+    parser.add_argument("--data", help="cifar10, cifar100, flowers102, digits, molrg, a folder, .zip, .csv or .npz")
+    parser.add_argument("--data_root", help="where named sets are; by default $DIFFPROBE_DATA")
+    parser.add_argument(
+        "--resolution", type=int | list[int] | None, help="the size of the images, and of the network's input"
+    )
+    parser.add_argument("--data_args", type=dict[str, Any] | None, help="such as '{labels: coarse}'")
 
 
 def add_devices(parser: Parser) -> None:

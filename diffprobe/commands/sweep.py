@@ -1,10 +1,9 @@
 """diffprobe sweep"""
 
 from pathlib import Path
-from typing import Any
 
 from diffprobe.commands.parsing import Parser, command_parser, expanded
-from diffprobe.commands.shared_options import add_devices, add_model, launch, load_options
+from diffprobe.commands.shared_options import add_data, add_devices, add_model, launch, load_options
 from diffprobe.results.text import as_text
 from diffprobe.sweeps.folder import default_folder, run_in_folder
 from diffprobe.sweeps.lineup import Lineup
@@ -39,11 +38,8 @@ def _parser(name: str) -> Parser:
     parser.add_argument("--all_checkpoints", type=bool, default=False, help="of each run, not its last alone")
     parser.add_argument("--name", help="the `model` column; by default the model's own")
     parser.add_argument("--step", type=int | None, help="the `step` column; by default the checkpoint's")
-    parser.add_argument("--data", help="cifar10, cifar100, flowers102, digits, molrg, a folder, .zip, .csv or .npz")
+    add_data(parser)
     parser.add_argument("--out", help="the folder for the results; by default one under runs/sweeps")
-    parser.add_argument("--data_root", help="where named sets are; by default $DIFFPROBE_DATA")
-    parser.add_argument("--resolution", type=int | list[int] | None, help="scale the images to this size")
-    parser.add_argument("--data_args", type=dict[str, Any] | None, help="such as '{labels: coarse}'")
     parser.add_argument("--cache", type=bool, default=True, help="keep features on disk, and use them")
     parser.add_class_arguments(SweepOptions, instantiate=False)
     add_devices(parser)

@@ -38,7 +38,9 @@ REQUESTS = {
     "probe": callbacks.LinearProbe,
     "csnr": callbacks.CSNR,
     "generalization": callbacks.GeneralizationScore,
+    "quality": callbacks.SampleQuality,
     "samples": callbacks.SampleGrid,
+    "feature_maps": callbacks.FeatureMaps,
 }
 # How Lightning refuses an option that is wrong, or that needs another package.
 _REFUSALS = (MisconfigurationException, ModuleNotFoundError)

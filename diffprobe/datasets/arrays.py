@@ -10,27 +10,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diffprobe.datasets.assembly import assembled
+from diffprobe.datasets.assembly import assembled, assembled_with_masks
 from diffprobe.datasets.labels import numbered
+from diffprobe.datasets.mask_arrays import find_mask_keys, with_masks
+from diffprobe.datasets.masks import IGNORED, Ignore
 from diffprobe.datasets.ranges import ValueRange, checked_range, inferred_range
-from diffprobe.datasets.resizing import MAX_SIDE
 from diffprobe.datasets.roles import UNUSED, role_of, words
 from diffprobe.datasets.splits import DataSplits, whole_split
-from diffprobe.errors import InputError, listed, reading
+from diffprobe.errors import MAX_SIDE, InputError, listed, reading
 from diffprobe.files import as_text
 
 MAX_BYTES = 16 * 2**30
 _KIND_OF_WORD = {"x": "samples", "images": "samples", "y": "labels", "labels": "labels"}
 
 
-def read_npz(path: str, value_range: Sequence[float] | None = None, keep_copies: bool = False) -> DataSplits:
+def read_npz(
+    path: str, value_range: Sequence[float] | None = None, keep_copies: bool = False, ignore: Ignore = IGNORED
+) -> DataSplits:
     with reading(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
         if size > MAX_BYTES:
             raise InputError(f"{path} unpacks to {size / 2**30:.0f} GiB; the limit is 16. Use an image folder")
         with np.load(path, allow_pickle=False) as file:
-            return read_arrays(file, as_text(Path(path).stem), value_range, path, keep_copies)
+            return read_arrays(file, as_text(Path(path).stem), value_range, path, keep_copies, ignore)
 
 
 def read_arrays(
@@ -39,10 +42,13 @@ def read_arrays(
     value_range: Sequence[float] | None = None,
     where: str = "the data",
     keep_copies: bool = False,
+    ignore: Ignore = IGNORED,
 ) -> DataSplits:
-    """From train_images and train_labels, or x_train and y_train, and perhaps the same for val and test."""
+    """From train_images and train_labels or train_masks, or x_train and y_train, and the same for val and test."""
     sample_keys, label_keys = _keys_by_split(arrays, where)
     samples = {role: _samples(np.asarray(arrays[key]), f"{key} in {where}") for role, key in sample_keys.items()}
+    mask_keys = find_mask_keys(arrays, sample_keys, label_keys, where) if samples["train"].ndim == 4 else {}
+    label_keys = {role: key for role, key in label_keys.items() if key not in mask_keys.values()}
     labels = {}
     doubt = ""
     for role, key in label_keys.items():
@@ -55,9 +61,18 @@ def read_arrays(
     for role, x in samples.items():
         storage = _pixels(x, value_range, where) if value_range else torch.tensor(x, dtype=torch.float32)
         splits[role] = whole_split(role, storage, targets.get(role))
-    unused = [key for key in arrays if key not in (*sample_keys.values(), *label_keys.values(), "classes")]
+    used = [*sample_keys.values(), *label_keys.values(), *mask_keys.values(), "classes", "mask_classes"]
+    unused = [key for key in arrays if key not in used]
     left_out = [f"the arrays {listed(unused, 80)}"] if unused else []
-    return replace(assembled(name, splits, _class_names(values, arrays), left_out, keep_copies), label_note=doubt)
+    classes = _class_names(values, arrays)
+    if not mask_keys:
+        return replace(assembled(name, splits, classes, left_out, keep_copies), label_note=doubt)
+    names = arrays.get("mask_classes", () if classes else arrays.get("classes", ()))
+    splits, mask_classes = with_masks(splits, arrays, mask_keys, ignore, [str(name) for name in names], where)
+    if classes:
+        return replace(assembled(name, splits, classes, left_out, keep_copies), mask_classes=mask_classes)
+    all_have_masks = {role: replace(split, labels=torch.zeros_like(split.labels)) for role, split in splits.items()}
+    return assembled_with_masks(name, all_have_masks, mask_classes, left_out, keep_copies)
 
 
 def _keys_by_split(arrays: Mapping[str, Any], where: str) -> tuple[dict[str, str], dict[str, str]]:

@@ -58,6 +58,16 @@ def assembled(
     )
 
 
+def assembled_with_masks(
+    name: str, found: Mapping[str, Split], mask_classes: Sequence[str], left_out: Sequence[str], keep_copies: bool
+) -> DataSplits:
+    """For images whose only labels are masks. In `found`, a label of 0 says that an image has one, and -1 that not."""
+    data = assembled(name, found, ["with a mask"], left_out, keep_copies)
+    unlabelled = data.with_storage(lambda labels: torch.full_like(labels, -1), "labels")
+    note = "it has masks, which serve the metric segmentation_miou"
+    return replace(unlabelled, classes=(), label_note=note, mask_classes=mask_classes)
+
+
 def apart_from(training: DataSplits, data: DataSplits) -> DataSplits:
     """The data without those test and validation samples that a denoiser has seen among its `training` data."""
     tested = [split for split in (data.test, data.validation) if split is not None]
@@ -139,7 +149,9 @@ def _without_copies(name: str, splits: dict[str, Split], notes: list[str]) -> tu
 
 
 def _new_samples(split: Split, taken: Tensor, notes: list[str]) -> Split:
-    is_new = split.is_first_copy() & ~torch.isin(split.groups, taken)
+    is_new = ~torch.isin(split.groups, taken)
+    if split.masks is None:  # the frames of a film may look alike, but each has a mask of its own
+        is_new &= split.is_first_copy()
     if is_new.all():
         return split
     notes.append(f"{int((~is_new).sum()):,} {split.role} samples that are copies of other samples")

@@ -48,9 +48,9 @@ def find_choosers(samples: ProbeSamples, seen: Split | None) -> Choosers | None:
     None if there are too few samples to choose with.
     """
     data = samples.data
-    test_part = min(len(samples.test) // 3, _MOST_SAMPLES)
+    test_part = _size_of_part(samples.test)
     if data.validation is not None and len(data.validation) >= _FEWEST_SAMPLES:
-        known = data.validation.take(samples.labels_of(data.validation) >= 0)
+        known = data.validation.take(samples.labels_of(data.validation) >= 0) if data.classes else data.validation
         validation = data.limited(known, min(len(known), samples.test_limit), "test_size")
         return Choosers("validation", Aside(validation, torch.zeros(len(samples.train), dtype=torch.bool)))
     if seen is not None:
@@ -59,9 +59,18 @@ def find_choosers(samples: ProbeSamples, seen: Split | None) -> Choosers | None:
             return Choosers("unused training", unused)
     if test_part < _FEWEST_SAMPLES:
         return None
-    in_test = torch.zeros(len(samples.test), dtype=torch.bool)
-    in_test[stratified_rows(samples.test.targets, test_part)] = True
+    return part_of_test(samples.test)
+
+
+def part_of_test(test: Split) -> Choosers:
+    """A fixed third of the test split."""
+    in_test = torch.zeros(len(test), dtype=torch.bool)
+    in_test[stratified_rows(test.targets, _size_of_part(test))] = True
     return Choosers("test part", in_test=in_test)
+
+
+def _size_of_part(test: Split) -> int:
+    return min(len(test) // 3, _MOST_SAMPLES)
 
 
 def set_aside(samples: ProbeSamples, candidates: Split) -> Aside:
@@ -70,7 +79,9 @@ def set_aside(samples: ProbeSamples, candidates: Split) -> Aside:
     Those that the probe does not use come first. Of its own it gives up a fifth at most, and none under `shots`.
     """
     wanted = min(max(len(samples.test), _FEWEST_SAMPLES), _MOST_SAMPLES)
-    candidates = candidates.take(candidates.is_first_copy() & (candidates.targets >= 0))
+    candidates = candidates.take(candidates.is_first_copy())
+    if samples.data.classes:
+        candidates = candidates.take(candidates.targets >= 0)
     is_used = torch.isin(candidates.groups, samples.train.groups)
     free = _some(candidates, ~is_used, wanted)
     spared = 0 if samples.shots else len(samples.train) // 5

@@ -24,8 +24,10 @@ from diffprobe.datasets.images import Decoding, decoded, is_image
 from diffprobe.datasets.label_files import ImageIndex, find_tables, read_label_table
 from diffprobe.datasets.labels import numbered
 from diffprobe.datasets.listing import File, list_files
+from diffprobe.datasets.masks import IGNORED, Ignore
 from diffprobe.datasets.resizing import Resolution, sides
 from diffprobe.datasets.roles import role_of, words
+from diffprobe.datasets.segmentation_folder import find_masks, read_class_names, read_segmentation
 from diffprobe.datasets.splits import DataSplits, Split, whole_split
 from diffprobe.errors import InputError, listed, require_choice
 from diffprobe.files import as_text
@@ -39,6 +41,7 @@ def read_folder(
     labels: str = "auto",
     label_column: str | None = None,
     keep_copies: bool = False,
+    ignore: Ignore = IGNORED,
 ) -> DataSplits:
     """`path` is a folder, a zip archive, or a file of labels that lies above its images."""
     require_choice("source of labels", labels, ("auto", "folders", "none"))
@@ -51,7 +54,14 @@ def read_folder(
     if not images:
         raise InputError(f"there are no images in {root}")
     left_out = listing.left_out
+    name = as_text(root.absolute().name if root.is_dir() else root.stem)
+    decoding = Decoding(sides(resolution), channels, value_range)
 
+    masks = [] if labels == "folders" else find_masks(images)
+    images = _without(images, masks)
+    if masks and root == given and labels == "auto" and label_column is None:
+        class_names = read_class_names(listing.files)
+        return read_segmentation(name, images, masks, class_names, decoding, ignore, path, left_out, keep_copies)
     if root != given:
         labelling = _from_named_file(given, listing.files, images, label_column, left_out)
     else:
@@ -63,12 +73,16 @@ def read_folder(
         else:
             labelling = _from_folder(listing.files, splits, label_column, path, left_out)
     left_out += labelling.left_out + _other_files(listing.files, labelling)
-    name = as_text(root.absolute().name if root.is_dir() else root.stem)
     labelled = _without_unlabelled_splits(labelling, left_out)
     classes, targets = _classes(labelled, labelling.are_folder_names)
-    found = _decoded_splits(labelled, targets, Decoding(sides(resolution), channels, value_range), str(root))
+    found = _decoded_splits(labelled, targets, decoding, str(root))
     data = assembled(name, found, classes, left_out, keep_copies)
     return replace(data, label_note=labelling.source or labelling.doubt)
+
+
+def _without(files: Sequence[File], others: Sequence[File]) -> list[File]:
+    excluded = set(others)
+    return [file for file in files if file not in excluded]
 
 
 def _from_folder(

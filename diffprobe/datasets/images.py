@@ -23,7 +23,7 @@ from diffprobe.files import digest, remove_partial, write_text
 from diffprobe.progress import progress_bar
 
 # Named, so that no file reaches a decoder that runs an outside program, as PostScript's does.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 # HEIC is listed so that such photographs raise an error instead of being passed over.
 _SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[pgb]m|jp2|avif|hei[cf])", re.IGNORECASE)
 _USUAL_RANGES: dict[str, ValueRange] = {"uint8": (0, 255), "uint16": (0, 65535), "int32": (0, 65535), "float32": (0, 1)}
@@ -127,7 +127,7 @@ def _require_same_size(pixels: np.ndarray, images: np.ndarray, what: str) -> Non
 def _decode(file: File, decoding: Decoding, ranges: dict[str, ValueRange]) -> _Decoded | str:
     """The image, or why it cannot be read."""
     try:
-        with Image.open(io.BytesIO(file.read()), formats=_FORMATS) as opened:
+        with Image.open(io.BytesIO(file.read()), formats=FORMATS) as opened:
             image = upright(opened)
     except UnidentifiedImageError:
         return "no image of a known format"

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader
 
 from diffprobe.datasets.arrays import read_arrays
 from diffprobe.datasets.assembly import apart_from
 from diffprobe.datasets.images import Decoding
-from diffprobe.datasets.resizing import Resolution, in_colour_for, sides
+from diffprobe.datasets.resizing import Resolution, at_size, in_colour_for, sides
 from diffprobe.datasets.specs import DataSpec
 from diffprobe.datasets.splits import DataSplits, HasSplits
 from diffprobe.datasets.torch_datasets import as_arrays, is_dataset
@@ -41,8 +42,34 @@ def open_data(
 ) -> DataSplits:
     """`data` is a name, a path, arrays or Datasets by split, one Dataset, a DataModule, or None for a run's own."""
     settings = _Settings(root, resolution, arguments or {})
+    splits = _as_asked(data, model, settings)
+    own_size = list(model.shape[1:])
+    if resolution is None or training_spec(model) is None or list(splits.train.shape[1:]) == own_size:
+        return _unseen_by(model, splits)
+    # A run's training images can be recognised only at the size at which it saw them.
+    unseen = _unseen_by(model, _as_asked(data, model, replace(settings, resolution=own_size)))
+    return _tested_within(splits, unseen)
+
+
+def _unseen_by(model: Encoder, data: DataSplits) -> DataSplits:
+    require_unseen_test(model.provenance, data)
+    return _apart_from_own_data(data, model)
+
+
+def _tested_within(data: DataSplits, other: DataSplits) -> DataSplits:
+    """The data with only those test and validation samples that the same data, at another size, have too."""
+    test = data.test.take(torch.isin(data.test.index, other.test.index))
+    validation = None
+    if data.validation is not None and other.validation is not None:
+        validation = data.validation.take(torch.isin(data.validation.index, other.validation.index))
+    return replace(
+        data, test=test, validation=validation, left_out=list(dict.fromkeys([*data.left_out, *other.left_out]))
+    )
+
+
+def _as_asked(data: Any, model: Encoder, settings: _Settings) -> DataSplits:
     if isinstance(data, DataSplits):
-        splits = data
+        splits = _at(data, settings.resolution)
     elif data is None:
         splits = _own_data(model, settings)
     elif isinstance(data, str | Path):
@@ -52,14 +79,20 @@ def open_data(
     elif is_dataset(data):
         splits = _in_memory({"train": data}, model, settings)
     elif isinstance(data, HasSplits):
-        splits = data.splits
+        splits = _at(data.splits, settings.resolution)
     else:
         hint = "; give its `dataset`" if isinstance(data, DataLoader) else ""
         raise InputError(
             f"data must be a name, a path, arrays, a Dataset or a diffprobe DataModule, not {type(data).__name__}{hint}"
         )
-    require_unseen_test(model.provenance, splits)
-    return _apart_from_own_data(in_colour_for(model.shape, splits), model)
+    return in_colour_for(model.shape, splits)
+
+
+def fitted_to(data: DataSplits, model: Encoder, resolution: Resolution) -> Encoder:
+    """The model for these data. Only a `resolution` that the user asks for changes the size at which a network runs."""
+    if resolution is not None:
+        model = model.at_resolution(resolution)
+    return model.sized_for(data.train.shape)
 
 
 def with_training_data(data: DataSplits, model: Encoder, root: str | None = None) -> DataSplits:
@@ -70,6 +103,12 @@ def with_training_data(data: DataSplits, model: Encoder, root: str | None = None
     if is_trained_on(model, data):
         return replace(data, mirrored=spec.flip and len(data.seen.shape) == 3)
     return data.for_denoiser_of(_open_recorded(replace(spec, probe_data=None), model, _Settings(root, None, {})))
+
+
+def _at(data: DataSplits, resolution: Resolution) -> DataSplits:
+    """Data that are open already are scaled as they are."""
+    size = sides(resolution)
+    return data if size is None or size == data.train.shape[1:] else at_size(data, size)
 
 
 def _apart_from_own_data(data: DataSplits, model: Encoder) -> DataSplits:

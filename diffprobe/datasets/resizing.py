@@ -1,25 +1,51 @@
 """Images brought to a size and a number of channels."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from diffprobe.datasets.splits import DataSplits
-from diffprobe.errors import InputError
+from diffprobe.errors import InputError, height_and_width
 
-MAX_SIDE = 2048
 Resolution = int | Sequence[int] | None
 
 
 def sides(resolution: Resolution) -> tuple[int, int] | None:
-    if resolution is None:
-        return None
-    pair = (resolution, resolution) if isinstance(resolution, int) else tuple(resolution)
-    if len(pair) != 2 or not all(1 <= side <= MAX_SIDE for side in pair):
-        raise InputError(f"resolution must be one or two numbers from 1 to {MAX_SIDE}, not {resolution}")
-    return pair[0], pair[1]
+    return None if resolution is None else height_and_width(resolution)
+
+
+def kept_shares(own_size: Sequence[int], size: Sequence[int]) -> tuple[float, float]:
+    """How much of its height and of its width an image keeps, when it is cropped to the proportions of `size`."""
+    scale = min(own_size[0] / size[0], own_size[1] / size[1])
+    return min(1.0, size[0] * scale / own_size[0]), min(1.0, size[1] * scale / own_size[1])
+
+
+def _centre(own_size: Sequence[int], size: Sequence[int]) -> list[slice]:
+    """The rows and the columns that such a crop keeps."""
+    scale = min(own_size[0] / size[0], own_size[1] / size[1])
+    spans = []
+    for own_side, side in zip(own_size, size, strict=True):
+        kept = max(1, round(side * scale))
+        start = (own_side - kept) // 2
+        spans.append(slice(start, start + kept))
+    return spans
+
+
+def at_size(data: DataSplits, size: tuple[int, int]) -> DataSplits:
+    """All images `resized`. Their masks are cropped alike, and keep their own scale."""
+    scaled = data.with_storage(partial(resized, size=size))
+    return scaled.with_storage(partial(_cropped_alike, image_size=data.train.shape[1:], size=size), "masks")
+
+
+def _cropped_alike(masks: Tensor, image_size: Sequence[int], size: tuple[int, int]) -> Tensor:
+    for axis, image_side, span in zip((1, 2), image_size, _centre(image_size, size), strict=True):
+        scale = masks.shape[axis] / image_side
+        start = round(span.start * scale)
+        masks = masks.narrow(axis, start, max(1, round(span.stop * scale) - start))
+    return masks
 
 
 def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
@@ -28,10 +54,8 @@ def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
         raise InputError(f"resolution applies to images, not to samples of shape {tuple(images.shape[1:])}")
     if images.shape[2:] == size:
         return images
-    scale = min(images.shape[2] / size[0], images.shape[3] / size[1])
-    for axis, side in zip((2, 3), size, strict=True):
-        kept = max(1, round(side * scale))
-        images = images.narrow(axis, (images.shape[axis] - kept) // 2, kept)
+    rows, columns = _centre(images.shape[2:], size)
+    images = images[:, :, rows, columns]
     result = images.new_empty(*images.shape[:2], *size)
     for part, into in zip(images.split(256), result.split(256), strict=True):
         scaled = F.interpolate(part.float(), size, mode="bicubic", antialias=True)

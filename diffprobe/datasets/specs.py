@@ -4,7 +4,6 @@ import inspect
 import zipfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from diffprobe.datasets.arrays import read_npz
 from diffprobe.datasets.assembly import apart_from
 from diffprobe.datasets.folder import read_folder
 from diffprobe.datasets.named import draw_molrg, read_cifar10, read_cifar100, read_digits, read_flowers
-from diffprobe.datasets.resizing import Resolution, in_colour_for, resized, sides
+from diffprobe.datasets.resizing import Resolution, at_size, in_colour_for, sides
 from diffprobe.datasets.splits import DataSplits, Split
 from diffprobe.datasets.subsets import balanced_rows
 from diffprobe.datasets.table_rows import TABLE_SUFFIXES
@@ -85,7 +84,7 @@ class DataSpec:
     def arrange(self, data: DataSplits) -> DataSplits:
         """Applies the resolution, takes the subset, and swaps in the probe's own data."""
         if size := sides(self.resolution):
-            data = data.with_storage(partial(resized, size=size))
+            data = at_size(data, size)
         shape = data.seen.shape
         are_images = len(shape) == 3
         data = replace(data, seen=self._subset(data.seen), mirrored=self.flip and are_images)

@@ -20,6 +20,7 @@ class Split:
 
     `labels`, `names` and `originals` have one entry for each row of the storage. A label is -1 where there is none.
     `originals` is there if copies were looked for: a number that a sample shares with its copies alone.
+    `masks` is uint8 (rows, H, W) of any size, with a class for each pixel of the whole image, or 255 for none.
     """
 
     role: str
@@ -28,6 +29,7 @@ class Split:
     labels: Tensor
     names: Sequence[str] = ()
     originals: Tensor | None = None
+    masks: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -51,12 +53,20 @@ class Split:
     def take(self, rows: Tensor | slice) -> "Split":
         return replace(self, index=self.index[rows])
 
+    def evenly_spaced(self, count: int) -> "Split":
+        """Up to `count` samples from all over the split, since data are often stored class by class."""
+        return self.take(torch.linspace(0, len(self) - 1, count).long().unique())
+
     def samples(self, rows: Tensor | slice = slice(None), device: torch.device | None = None) -> Tensor:
         """float32 (len(rows), ...), with images in [-1, 1]."""
         x = self.storage.index_select(0, self.index[rows]).to(device)
         if x.dtype == torch.uint8:
             return x.float().div_(127.5).sub_(1)
         return x
+
+    def masks_of(self, rows: Tensor | slice) -> Tensor:
+        assert self.masks is not None
+        return self.masks.index_select(0, self.index[rows])
 
     def chunks(self, size: int, device: torch.device | None = None) -> Iterator[Tensor]:
         for start in range(0, len(self), size):
@@ -73,8 +83,12 @@ class Split:
 
     @cached_property
     def identity(self) -> str:
-        """Names the samples and their labels."""
-        return hashlib.sha256(self.fingerprint.encode() + self.targets.numpy().tobytes()).hexdigest()[:32]
+        """Names the samples, their labels and their masks."""
+        content = hashlib.sha256(self.fingerprint.encode() + self.targets.numpy().tobytes())
+        if self.masks is not None:
+            for rows in torch.arange(len(self)).split(64):
+                content.update(self.masks_of(rows).contiguous().numpy().tobytes())
+        return content.hexdigest()[:32]
 
 
 def whole_split(role: str, storage: Tensor, labels: Tensor | None = None, names: Sequence[str] = ()) -> Split:
@@ -103,6 +117,7 @@ class DataSplits:
         keeps_copies: Whether the user has said that equal samples are to count as different ones.
         label_note: Where the labels come from, or why there are none.
         left_out: What the reader passed over.
+        mask_classes: The name of each class of the masks, if there are any.
     """
 
     name: str
@@ -120,6 +135,7 @@ class DataSplits:
     keeps_copies: bool = False
     label_note: str = ""
     left_out: Sequence[str] = ()
+    mask_classes: Sequence[str] = ()
 
     @property
     def of_denoiser(self) -> "DataSplits":
@@ -129,16 +145,16 @@ class DataSplits:
         """These data for the probes, and the other's for the denoiser."""
         return replace(self, seen=other.seen, mirrored=other.mirrored, origin=other.of_denoiser)
 
-    def with_storage(self, change: Callable[[Tensor], Tensor]) -> "DataSplits":
-        """All samples changed, such as to another size. Splits that share their storage still do."""
+    def with_storage(self, change: Callable[[Tensor], Tensor], attribute: str = "storage") -> "DataSplits":
+        """All samples changed, such as to another size, or all `masks`. Splits that share them still do."""
         splits = {"train": self.train, "test": self.test, "seen": self.seen, "validation": self.validation}
-        storages: dict[int, Tensor] = {}
+        results: dict[int, Any] = {}
         changed: dict[str, Any] = {}
         for name, split in splits.items():
-            if split is not None:
-                if id(split.storage) not in storages:
-                    storages[id(split.storage)] = change(split.storage)
-                changed[name] = replace(split, storage=storages[id(split.storage)])
+            if split is not None and (stored := getattr(split, attribute)) is not None:
+                if id(stored) not in results:
+                    results[id(stored)] = change(stored)
+                changed[name] = replace(split, **{attribute: results[id(stored)]})
         return replace(self, **changed)
 
     def limited(self, split: Split, size: int | None, option: str, every_class: bool = False) -> Split:
@@ -162,12 +178,16 @@ class DataSplits:
             counts.append(f"{len(self.validation):,} validation")
         text = f"{self.name}: {', '.join(counts)} and {len(self.test):,} test samples"
         if self.has_automatic_test:
-            text += " (a fifth of each class)"
+            text += " (a fifth of each class)" if self.classes else " (a fifth of all)"
         if self.classes:
             source = f" from {self.label_note}" if self.label_note else ""
             text += f"; {len(self.classes):,} classes{source}: {listed(self.classes, 80)}"
-        else:
+        elif not self.mask_classes:
             text += f"; no labels, since {self.label_note}" if self.label_note else "; no labels"
+        if self.train.masks is not None:
+            _, height, width = self.train.masks.shape
+            classes = f"{len(self.mask_classes)} classes: {listed(self.mask_classes, 80)}"
+            text += f"; masks of {height} x {width} with {classes}"
         return f"{text}\n  left out: {'; '.join(self.left_out)}" if self.left_out else text
 
 

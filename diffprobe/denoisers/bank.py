@@ -1,6 +1,7 @@
 """Per-noise DAEs as one denoiser."""
 
 from dataclasses import replace
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -28,6 +29,13 @@ class DenoiserBank(Denoiser):
         member = self.members[self.levels.only.index(self.levels.check(sigma))]
         assert isinstance(member, Denoiser)
         return member
+
+    def rescaled(self, shape: tuple[int, int, int]) -> "DenoiserBank":
+        members: dict[float, Any] = {sigma: self.at(sigma).rescaled(shape) for sigma in self.levels.only}
+        bank = DenoiserBank(members)
+        bank.provenance = self.provenance
+        bank.resolution = shape[1:]
+        return bank
 
     def denoise(self, x: Tensor, sigma: Tensor, condition: Tensor | None, recorder: Recorder) -> Tensor:
         levels = set(sigma.tolist())

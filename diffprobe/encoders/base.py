@@ -1,5 +1,6 @@
 """The encoder interface."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -14,7 +15,7 @@ from diffprobe.encoders.provenance import Provenance
 from diffprobe.encoders.readouts import MEAN, ReadoutLike, as_readout
 from diffprobe.encoders.submodules import matching
 from diffprobe.encoders.taps import Recorder, Tap
-from diffprobe.errors import InputError, checks_keywords, listed, require_count
+from diffprobe.errors import InputError, cause_of, checks_keywords, height_and_width, listed, require_count
 
 _TRIAL_SIGMA = 0.5
 
@@ -38,7 +39,12 @@ class Encoder(nn.Module):
         output_item: Which tensor is read of a layer that returns several.
         provenance: Its name, and what is known of its training.
         recipe: Plain values that, with the weights, fix what it computes. It is None if user code is involved.
+        resolution: The height and width at which its network runs, if they are not those that it was made for.
+        scales_its_input: Whether it takes grey or colour images of any size, and scales them itself.
     """
+
+    resolution: tuple[int, int] | None = None
+    scales_its_input = False
 
     def __init__(self, shape: Sequence[int], anatomy: Anatomy) -> None:
         super().__init__()
@@ -143,6 +149,17 @@ class Encoder(nn.Module):
                 taps.append(Tap(layer, self.layouts[layer], readout))
         return taps
 
+    def map_taps(self, layers: Sequence[str]) -> list[Tap]:
+        """A tap for the whole map (B, C, H, W) of each of the layers that has one."""
+        found = self.resolve(layers)
+        with_maps = [layer for layer in found if layer not in self.layouts or self.layouts[layer].is_map]
+        if not with_maps:
+            raise InputError(
+                f"{self.provenance.name} has no feature map with a height and a width at {listed(found, 120)}; "
+                "name other layers, or give tokens their grid with a Layout in wrap"
+            )
+        return self.taps(with_maps, ["none"])
+
     def resolve(self, names: Sequence[str]) -> list[str]:
         """The layers that names, patterns, `all` and `bottleneck` stand for, in forward order.
 
@@ -215,7 +232,55 @@ class Encoder(nn.Module):
 
     def sized_for(self, shape: Sequence[int]) -> "Encoder":
         """A model with the same weights for samples of another shape. Most have one shape, and return themselves."""
-        return self
+        if not self.scales_its_input or len(shape) != 3 or shape[0] not in (1, 3):
+            return self
+        resized = copy.copy(self)
+        resized.shape = tuple(shape)
+        return resized
+
+    def at_resolution(self, resolution: int | Sequence[int]) -> "Encoder":
+        """A model with the same weights, whose network runs on images of another size.
+
+        Args:
+            resolution: One side, or the height and the width.
+
+        Returns:
+            The model for that size. Its layers keep their names, and their maps grow or shrink with the images.
+        """
+        shape = self._shape_at(resolution)
+        model = self.sized_for(shape)
+        if model.shape == shape:
+            return model
+        try:
+            model = self.rescaled(shape)
+            model.try_out()
+        except Exception as error:  # a network has errors of its own for a size that it cannot take
+            raise InputError(
+                f"{self.provenance.name} cannot run at {shape[1]} x {shape[2]} ({cause_of(error)}); "
+                f"try a multiple of its own {self.shape[1]} x {self.shape[2]}"
+            ) from error
+        return model
+
+    def _shape_at(self, resolution: int | Sequence[int]) -> tuple[int, int, int]:
+        if len(self.shape) != 3:
+            raise InputError(f"resolution applies to images, and {self.provenance.name} takes {self.shape}")
+        return self.shape[0], *height_and_width(resolution)
+
+    def rescaled(self, shape: tuple[int, int, int]) -> "Encoder":
+        """`at_resolution` without its checks."""
+        model = copy.copy(self)
+        model.shape = shape
+        model.resolution = shape[1:]
+        model.layouts = {layer: layout.scaled(self.shape[1:], shape[1:]) for layer, layout in self.layouts.items()}
+        return model
+
+    def try_out(self) -> None:
+        """One whole forward pass, which raises if the network or a layout does not fit the shape."""
+        x = torch.zeros(2, *self.encoded_shape).to(self._example_tensor())
+        sigma = self.level_near(_TRIAL_SIGMA)
+        readable = [layer for layer in self.layers if layer in self.layouts]
+        with evaluating(self):
+            self.run(x, sigma, self.taps(readable) if readable else [], posterior=sigma is not None)
 
     @property
     def encoded_shape(self) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """What the axes of a layer's output mean."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -37,6 +38,20 @@ class Layout:
     @property
     def is_sequence(self) -> bool:
         return len(self.axes) == 3
+
+    @property
+    def is_map(self) -> bool:
+        """Whether its positions have a height and a width."""
+        return len(self.axes) == 4 or self.grid is not None
+
+    def scaled(self, own_size: Sequence[int], size: Sequence[int]) -> "Layout":
+        """The layout for images of another height and width. Only a grid of tokens changes."""
+        if self.grid is None:
+            return self
+        rows, columns = (cells * new / old for cells, new, old in zip(self.grid, size, own_size, strict=True))
+        if not (rows.is_integer() and columns.is_integer()):
+            raise InputError(f"that would be {rows:g} x {columns:g} tokens")
+        return replace(self, grid=(int(rows), int(columns)))
 
     def positions(self, output: Tensor) -> Tensor:
         """A view of the output as (B, C, H, W), as (B, C, T) if its tokens fill no grid, or as (B, C)."""

@@ -1,17 +1,20 @@
 """An image encoder from timm or transformers, behind its own preprocessing."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from diffprobe.encoders.base import Encoder
 from diffprobe.encoders.discovery import discover
 from diffprobe.encoders.network import NetworkEncoder
 from diffprobe.encoders.taps import Recorder
+from diffprobe.errors import reading
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class PretrainedEncoder(NetworkEncoder):
     `call(network, pixels)` runs the network up to there.
     """
 
+    scales_its_input = True
+
     def __init__(self, network: nn.Module, call: Callable[[Any, Tensor], object], preprocessing: Preprocessing) -> None:
         shape = (3, *preprocessing.size)
         super().__init__(network, shape, discover(network, lambda x: call(network, x), shape, None, None, None))
@@ -64,9 +69,26 @@ class PretrainedEncoder(NetworkEncoder):
         with recorder.watching(self.network):
             self.call(self.network, pixels)
 
-    def sized_for(self, shape: Sequence[int]) -> "PretrainedEncoder":
-        if len(shape) != 3 or shape[0] not in (1, 3):
-            return self
-        resized = copy.copy(self)
-        resized.shape = tuple(shape)
-        return resized
+    def at_resolution(self, resolution: int | Sequence[int]) -> Encoder:
+        """Small images are still enlarged to its own size. Larger ones keep theirs, to the nearest whole patch."""
+        shape = self._shape_at(resolution)
+        _, height, width = shape
+        if height * width <= math.prod(self.preprocessing.size):
+            return self.sized_for(shape)
+        stride = self._stride()
+        size = (max(1, round(height / stride)) * stride, max(1, round(width / stride)) * stride)
+        network: Any = copy.deepcopy(self.network)
+        with reading(f"{self.provenance.name} at {size[0]} x {size[1]}"):
+            if hasattr(network, "set_input_size"):  # timm's transformers are built for one size
+                network.set_input_size(img_size=size)
+            model = PretrainedEncoder(network, self.call, replace(self.preprocessing, size=size))
+        model.provenance = self.provenance
+        model.recipe = [self.recipe, size]
+        model.resolution = size
+        return model.eval().sized_for(shape)
+
+    def _stride(self) -> int:
+        """How many pixels of the network's input a position of its last map spans."""
+        (tap,) = self.map_taps(["bottleneck"])
+        rows = tap.layout.positions(torch.empty(self.layer_shapes()[tap.layer])).shape[2]
+        return self.preprocessing.size[0] // rows

@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from diffprobe.encoders import Encoder, Provenance
+from diffprobe.encoders.inception import Inception
 from diffprobe.encoders.pretrained import Preprocessing, PretrainedEncoder
 from diffprobe.errors import InputError, reading
 from diffprobe.loading.repository import Part, Repository
@@ -57,6 +58,15 @@ def _call_timm(network: Any, pixels: Tensor) -> None:
     network.forward_features(pixels)
 
 
+def load_inception() -> Encoder:
+    """The network of the usual FID. torch-fidelity downloads its weights on first use."""
+    from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+
+    with reading("the weights of Inception"):
+        network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"])
+    return Inception(network).eval()
+
+
 def load_transformers(repository: Repository) -> Encoder:
     """Of a model of images and text, such as CLIP, the image half."""
     import transformers
@@ -81,8 +91,12 @@ def load_transformers(repository: Repository) -> Encoder:
 
 def _call_transformers(network: Any, pixels: Tensor) -> None:
     """A masked auto-encoder sorts its patches by `noise`, which is random unless it is given."""
-    inputs = {"pixel_values": pixels}
-    if "noise" in inspect.signature(network.forward).parameters:
+    inputs: dict[str, Any] = {"pixel_values": pixels}
+    arguments = inspect.signature(network.forward).parameters
+    own_side = getattr(network.config, "image_size", None)
+    if "interpolate_pos_encoding" in arguments and pixels.shape[2:] != (own_side, own_side):
+        inputs["interpolate_pos_encoding"] = True
+    if "noise" in arguments:
         patches = pixels[0, 0].numel() // network.config.patch_size**2
         inputs["noise"] = torch.arange(patches, device=pixels.device).expand(len(pixels), -1)
     network(**inputs)

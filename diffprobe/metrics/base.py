@@ -1,18 +1,20 @@
-"""The three kinds of metric: of one cell, of a curve over noise levels, and of the whole model."""
+"""The four kinds of metric: of one cell, of whole feature maps, of a curve over levels, and of the whole model."""
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
+from diffprobe.datasets import Split
 from diffprobe.denoisers import Denoiser
-from diffprobe.encoders import Encoder
+from diffprobe.encoders import Encoder, Tap
 from diffprobe.errors import InputError, require_choice
 from diffprobe.metrics.context import MetricContext
+from diffprobe.metrics.pictures import Picture
 from diffprobe.metrics.uncertainty import Estimate
 from diffprobe.runtime.extraction import ForwardPass, Outlet
 from diffprobe.runtime.fingerprints import tensor_fingerprint
@@ -32,6 +34,18 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Level:
+    """The cells that one forward pass serves: a level, `clean` or `noisy` input, and a tap for each layer's map."""
+
+    sigma: float | None
+    input: str
+    taps: list[Tap]
+
+    def over(self, split: Split) -> ForwardPass:
+        return ForwardPass(split, self.sigma, self.input == "noisy")
+
+
+@dataclass(frozen=True)
 class Score:
     """What a metric found.
 
@@ -40,20 +54,23 @@ class Score:
         validation: Only this may choose a level, layer or checkpoint.
         probe_c: The inverse strength of a probe's penalty.
         details: Whatever a curve metric needs from its member.
-        pictures: By name, images (rows, columns, C, H, W) in [-1, 1] that a training run shows.
+        pictures: By name, a `PictureGrid` or images (rows, columns, C, H, W) in [-1, 1]. Those of the chosen cell
+            are saved beside the table, and shown in a run's TensorBoard.
         chosen_on: Which samples `validation` comes from.
         if_chosen: What is reported if this cell is chosen, where test samples had a part in `validation`.
         note: What a reader must know about the value.
+        parts: Further numbers behind the value, by a name with a slash, such as `iou/sky`. Each becomes a column.
     """
 
     estimate: Estimate
     validation: Estimate | None = None
     probe_c: float | None = None
     details: Any = None
-    pictures: dict[str, Tensor] = field(default_factory=dict)
+    pictures: dict[str, Picture] = field(default_factory=dict)
     chosen_on: str | None = None
     if_chosen: Estimate | None = None
     note: str | None = None
+    parts: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -65,7 +82,7 @@ class ClosedForm:
 
 
 class Metric:
-    """Everything about one kind of number. Subclass `CellMetric`, `CurveMetric` or `ModelMetric`.
+    """Everything about one kind of number. Subclass `CellMetric`, `MapMetric`, `CurveMetric` or `ModelMetric`.
 
     Each argument of the constructor that is kept as an attribute of the same name becomes a column of the
     metric's rows, so that two settings of one metric never mix.
@@ -96,6 +113,10 @@ class Metric:
         """Its own settings, as cells of the results table."""
         arguments = inspect.signature(type(self)).parameters
         return {name: _as_cell(getattr(self, name)) for name in arguments if _is_option(self, name)}
+
+    def columns(self, context: MetricContext) -> Mapping[str, float | str]:
+        """Further cells of its rows, which are known only once it has been checked against the model and data."""
+        return {}
 
     def setting(self) -> str:
         """Metrics with the same setting have the same rows."""
@@ -157,6 +178,21 @@ class CellMetric(Metric, ABC):
             require_choice(f"split for {self.name} to read", name, ("train", "test"))
         if "test" in self.reads and len(context.samples.test) < 2:
             raise InputError(f"{self.name} needs two or more test samples from {context.samples.data.name}")
+
+
+class MapMetric(Metric, ABC):
+    """A number for each level, input and layer, from feature maps that are too large to keep.
+
+    It runs its own passes with `context.extractor.stream`, for all layers at once. The sweep's readouts do not apply.
+    """
+
+    @abstractmethod
+    def score(self, context: MetricContext, level: Level) -> list[Score]:
+        """One for each of the level's taps. Runs on all ranks, which must all return the same."""
+
+    def sample_count(self, context: MetricContext) -> int:
+        """How many samples it will put through the model at one level, for the progress bar."""
+        return 0
 
 
 class CurveMetric(Metric, ABC):

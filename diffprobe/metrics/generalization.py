@@ -9,14 +9,14 @@ from torch import Tensor
 
 from diffprobe.datasets import Split
 from diffprobe.datasets.training_data import require_training_data
-from diffprobe.errors import InputError, require_count
-from diffprobe.metrics.base import ModelMetric, Score
+from diffprobe.errors import InputError
+from diffprobe.metrics.base import Score
 from diffprobe.metrics.context import MetricContext
 from diffprobe.metrics.descriptors import Descriptor, open_descriptor
+from diffprobe.metrics.generated import OfSamples, of_sampled_class
 from diffprobe.metrics.memorization import Copies, CopyRule, DescriptorRule, PixelRule, best_similarity
 from diffprobe.metrics.resemblance import MOST_DISSIMILARITY, dissimilarity
 from diffprobe.metrics.uncertainty import proportion
-from diffprobe.runtime.generation import generate, sampling_levels
 
 _PAIRS_SHOWN = 16
 _MOST_SAMPLES_AT_ONCE = 10000
@@ -27,7 +27,7 @@ _CHANCE = 1.0  # M real samples lie about 1 / M from their own distribution
 
 
 @dataclass
-class GeneralizationScore(ModelMetric):
+class GeneralizationScore(OfSamples):
     """Draws samples with Heun's sampler, and compares them with what the model was trained on.
 
     If they do not resemble those data at all, the score is 0 and the row's `note` says so.
@@ -37,26 +37,15 @@ class GeneralizationScore(ModelMetric):
         descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
     """
 
-    samples: int = 1000
     descriptor: str = "pixels"
 
     name = "generalization_score"
     label = "Generalization score"
     is_share = True
-    split = "generated"
-    needs_denoiser = True
-    needs_training_data = True
     revision = 2
-
-    def __post_init__(self) -> None:
-        require_count(samples=self.samples)
-
-    def sample_count(self) -> int:
-        return self.samples
 
     def check(self, context: MetricContext) -> None:
         super().check(context)
-        sampling_levels(context.denoiser)
         require_training_data(context.denoiser, context.samples.data, self.name)
         data = context.samples.data.of_denoiser
         if len(data.seen) < 2:
@@ -69,7 +58,7 @@ class GeneralizationScore(ModelMetric):
             raise InputError(f"a timm descriptor needs held-out images for its threshold; {data.name} has none")
 
     def score(self, context: MetricContext) -> Score:
-        return self.score_samples(context, generate(context.extractor, self.samples))
+        return self.score_samples(context, self.generated(context))
 
     def score_samples(self, context: MetricContext, samples: Tensor) -> Score:
         """For any samples (N, ...), such as held-out real ones as a control."""
@@ -115,12 +104,8 @@ class GeneralizationScore(ModelMetric):
 
 
 def _resemble_the_data(context: MetricContext, samples: Tensor) -> bool:
-    """Samples of one class are compared with that class."""
     data = context.samples.data.of_denoiser
-    training = data.seen
-    label = context.extractor.conditions.only_class
-    if label is not None and (training.targets == label).sum() > 1:
-        training = training.take(training.targets == label)
+    training = of_sampled_class(context, data.seen)
     most = max(2, min(_MOST_HELD_OUT_IMAGES, _MOST_VALUES // samples[0].numel()))
     training = data.limited(training, min(len(training), most), "size")
     return dissimilarity(samples[:most], training.samples()) <= MOST_DISSIMILARITY + _CHANCE / len(samples)

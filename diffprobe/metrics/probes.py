@@ -21,10 +21,14 @@ CROSS_VALIDATED_UP_TO = 5000
 
 @dataclass(frozen=True)
 class Classifier:
-    """`logits` maps (M, D) to (M, classes). `c` is the inverse strength of its penalty, if it has one."""
+    """`logits` maps (M, D) to (M, classes). `c` is the inverse strength of its penalty, if it has one.
+
+    A linear one has its `weight` (classes, D), for the features as they are given.
+    """
 
     logits: Callable[[Tensor], Tensor]
     c: float | None = None
+    weight: Tensor | None = None
 
     def __call__(self, features: Tensor) -> Tensor:
         return self.logits(features)
@@ -55,15 +59,23 @@ def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor]:
 
 
 def linear_probe(
-    x: Tensor, labels: Tensor, classes: int, seed: int = 0, c: float | None = None, groups: Tensor | None = None
+    x: Tensor,
+    labels: Tensor,
+    classes: int,
+    seed: int = 0,
+    c: float | None = None,
+    groups: Tensor | None = None,
+    stratified: bool = True,
 ) -> Classifier:
     """Logistic regression on standardised x (N, D). `c` is scikit-learn's C; by default it is searched.
 
-    The search weakens the penalty until the held-out log-loss stops falling, then refits on all rows.
+    The search weakens the penalty until the held-out log-loss stops falling, then refits on all rows. Its folds
+    cannot be `stratified` if a group holds several classes, as an image's pixels do.
     """
     standardise = Standardiser(x)
     rotated, basis = _decorrelate(x, standardise)
-    masks = held_out(labels, seed, FOLDS if len(x) <= CROSS_VALIDATED_UP_TO else 1, groups)
+    strata = labels if stratified else torch.zeros_like(labels)
+    masks = held_out(strata, seed, FOLDS if len(x) <= CROSS_VALIDATED_UP_TO else 1, groups)
     choice = _choose_penalty(rotated, labels, classes, masks, [c] if c else C_GRID)
 
     equal_weights = x.new_full((1, len(x)), 1 / len(x))
@@ -75,7 +87,7 @@ def linear_probe(
     def logits(features: Tensor) -> Tensor:
         return F.linear(standardise(features), weight, bias)
 
-    return Classifier(logits, 1 / (len(x) * choice.penalty))
+    return Classifier(logits, 1 / (len(x) * choice.penalty), weight * standardise.scale)
 
 
 def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid: list[float]) -> _Choice:

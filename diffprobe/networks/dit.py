@@ -85,13 +85,21 @@ class DiT(nn.Module):
         if self.embed_class is not None:
             embedding = embedding + self.embed_class(condition)
         embedding = F.silu(embedding)[:, None]
-        tokens = self.embed_patches(x).flatten(2).transpose(1, 2).contiguous() + self.pos_embed
+        grid = (x.shape[2] // self.patch, x.shape[3] // self.patch)
+        tokens = self.embed_patches(x).flatten(2).transpose(1, 2).contiguous() + self._positions(grid)
         for block in self.blocks:
             tokens = block(tokens, embedding)
         shift, scale = self.modulation(embedding).chunk(2, dim=-1)
         patches = self.output(_modulated(tokens, shift, scale))
-        pixels = patches.view(len(x), *self.grid, self.patch, self.patch, -1)
+        pixels = patches.view(len(x), *grid, self.patch, self.patch, -1)
         return pixels.permute(0, 5, 1, 3, 2, 4).reshape(x.shape)
+
+    def _positions(self, grid: tuple[int, int]) -> Tensor:
+        """(1, T, width). For images of another size, the embedding is stretched over their patches."""
+        if grid == self.grid:
+            return self.pos_embed
+        table = self.pos_embed.transpose(1, 2).unflatten(2, self.grid)
+        return F.interpolate(table, grid, mode="bicubic", antialias=True).flatten(2).transpose(1, 2)
 
 
 class _Block(nn.Module):

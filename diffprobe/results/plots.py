@@ -63,7 +63,8 @@ def curves(table: pd.DataFrame) -> Figure:
 
 
 def _panels_in_rows(count: int, caption: str, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
-    figure, axes = panels(math.ceil(count / _PANELS_A_ROW), min(count, _PANELS_A_ROW), caption, size)
+    rows = math.ceil(count / _PANELS_A_ROW)
+    figure, axes = panels(rows, math.ceil(count / rows), caption, size)
     for ax in axes[count:]:
         ax.remove()
     return figure, axes[:count]

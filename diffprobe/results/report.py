@@ -25,7 +25,12 @@ div, pre { overflow-x: auto } pre { background: #f6f6f6; padding: 1rem; font-siz
 table { border-collapse: collapse; margin: 1rem 0; font-size: 13px } summary { cursor: pointer; color: #0072B2 }
 th, td { text-align: left; padding: .25rem .5rem; border-bottom: 1px solid #e4e4e4 }
 """
-_PICTURES = {"samples.png": "Samples", "nearest_training_images.png": "Samples above their nearest training images"}
+_PICTURES = {
+    "samples.png": "Samples",
+    "nearest_training_images*.png": "Samples above their nearest training images",
+    "segmentation*.png": "Predictions beside the truth",
+    "feature_maps.png": "Feature maps",
+}
 _ALWAYS_SHOWN = ["model", "dataset", "subset_size", "metric", "input", "layer", "sigma"]
 _FINDINGS_SHOWN = ["value", "ci_low", "ci_high", "n", "validation", "chosen_on", "shape", "note"]
 
@@ -75,9 +80,10 @@ def _figure_parts(folder: Path, name: str, table: pd.DataFrame) -> list[str]:
 def _run_parts(folder: Path, table: pd.DataFrame) -> list[str]:
     parts = [_image(_as_png(figure), name) for name, figure in all_figures(table).items()]
     parts.append(_summary(table))
-    for name, text in _PICTURES.items():
-        if (folder / name).exists():
-            parts.append(f"<p>{text}</p>{_image((folder / name).read_bytes(), text)}")
+    for pattern, text in _PICTURES.items():
+        images = [_image(path.read_bytes(), text) for path in sorted(folder.glob(pattern))]
+        if images:
+            parts.append(f"<p>{text}</p>{''.join(images)}")
     return parts
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pandas as pd
 
-from diffprobe.results.table import COLUMNS, FINDINGS, Row, cell_text, parsed_cell, row_key
+from diffprobe.results.table import COLUMNS, Row, cell_text, is_finding, parsed_cell, row_key
 
 
 class RowFinder:
@@ -37,7 +37,7 @@ class RowFinder:
 def _numbers(row: Row) -> dict[str, float]:
     """The cells of its identity that can be rounded: fractional columns, and any number that a metric added."""
     cells = {
-        name: cell for name, cell in row.items() if name not in FINDINGS and COLUMNS.get(name) in (None, "float64")
+        name: cell for name, cell in row.items() if not is_finding(name) and COLUMNS.get(name) in (None, "float64")
     }
     parsed = {name: parsed_cell(cell) for name, cell in cells.items()}
     return {name: float(cell) for name, cell in parsed.items() if not isinstance(cell, str) and not pd.isna(cell)}

@@ -1,7 +1,7 @@
 """The results table: one row for each number, and a column for everything in which two numbers can differ.
 
-The identity is open. Every column that is not listed in FINDINGS belongs to it, including those that a metric
-adds for its options. An empty cell counts as an absent one, so a new column leaves older rows as they are.
+The identity is open. Every column that is no finding belongs to it, including those that a metric adds for its
+options. An empty cell counts as an absent one, so a new column leaves older rows as they are.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -66,7 +66,16 @@ REFERENCE_PREFIXES = ("baseline/", "theory/")
 _NUMBER_TYPES = {name: kind for name, kind in COLUMNS.items() if kind != "str"}
 _AXES = ("model", "metric", "input", "step", "sigma", "layer")
 _SAMPLES = ("dataset", "probe_size", "test_size", "shots", "label_noise")
-_TAKEN_NAMES = {*COLUMNS, *REPLICATE_COLUMNS, "folder", "grid", "weights", "shape"}
+_TAKEN_NAMES = {*COLUMNS, *REPLICATE_COLUMNS, "folder", "grid", "resolution", "weights", "shape"}
+
+
+def is_part(column: str) -> bool:
+    """Whether a column holds one of the numbers behind a value, such as `iou/sky`."""
+    return "/" in column
+
+
+def is_finding(column: str) -> bool:
+    return column in FINDINGS or is_part(column)
 
 
 def metric_columns(metric: Metric) -> Row:
@@ -86,7 +95,7 @@ def metric_columns(metric: Metric) -> Row:
 
 def score_columns(score: Score) -> Row:
     columns = _estimate_columns(score.estimate)
-    columns |= {"probe_c": score.probe_c, "chosen_on": score.chosen_on, "note": score.note}
+    columns |= {"probe_c": score.probe_c, "chosen_on": score.chosen_on, "note": score.note} | score.parts
     if score.validation is not None:
         columns["validation"] = score.validation.value
         columns["validation_n"] = score.validation.count
@@ -141,7 +150,7 @@ def row_key(row: Row) -> str:
     """Names a row's identity."""
     identity = {}
     for name, cell in row.items():
-        if name not in FINDINGS:
+        if not is_finding(name):
             text = cell_text(cell if name in COLUMNS else parsed_cell(cell))
             if text:
                 identity[name] = text
@@ -173,7 +182,7 @@ def without_replicates(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def identity_columns(table: pd.DataFrame, without: Sequence[str] = ()) -> list[str]:
-    return [name for name in table.columns if name not in FINDINGS and name not in without]
+    return [name for name in table.columns if not is_finding(name) and name not in without]
 
 
 def is_reference(table: pd.DataFrame) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from diffprobe.errors import listed
 from diffprobe.results.summary import (
     UNKNOWN_SHAPE,
     best_row,
@@ -12,7 +13,7 @@ from diffprobe.results.summary import (
     peak_columns,
     reported_row,
 )
-from diffprobe.results.table import IF_CHOSEN, has_history, latest, lower_is_better, series, variant_note
+from diffprobe.results.table import IF_CHOSEN, has_history, is_part, latest, lower_is_better, series, variant_note
 
 
 def as_text(table: pd.DataFrame) -> str:
@@ -78,10 +79,21 @@ def _sentences(rows: pd.DataFrame, table: pd.DataFrame) -> list[str]:
             lines.append(_choice(row))
         if pd.notna(row["note"]):
             lines.append(row["note"])
+        lines += _parts(row)
     curve, *others = leading_curves(rows)
     if len(curve) > 1 and not others:
         lines.append(_shape(curve))
     return lines
+
+
+def _parts(row: pd.Series) -> list[str]:
+    """A line for each kind of part, such as each class's IoU."""
+    by_kind: dict[str, list[str]] = {}
+    for column, value in row.items():
+        if is_part(column) and pd.notna(value):
+            kind, _, name = column.partition("/")
+            by_kind.setdefault(kind, []).append(f"{name} {value:.3f}")
+    return [f"{kind}: {listed(texts)}" for kind, texts in by_kind.items()]
 
 
 def _place(row: pd.Series) -> str:

@@ -40,7 +40,7 @@ def require_right_convention(extractor: Extractor, split: Split) -> None:
     if not isinstance(model, NetworkDenoiser) or model.provenance.training_data is not None or not len(split):
         return
     count = min(max(2, math.ceil(_VALUES_AT_A_LEVEL / math.prod(model.encoded_shape))), _MOST_SAMPLES)
-    few = split.take(torch.linspace(0, len(split) - 1, count).long().unique())
+    few = split.evenly_spaced(count)
     others = _alternatives(model.preconditioning)
 
     def measure() -> Tensor:

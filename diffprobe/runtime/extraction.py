@@ -1,6 +1,7 @@
 """Forward passes over a split: batched, shared among the ranks, and cached."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property, partial
@@ -14,7 +15,7 @@ from diffprobe.errors import RunError
 from diffprobe.files import digest
 from diffprobe.progress import progress_bar
 from diffprobe.randomness import sample_noise
-from diffprobe.runtime.batching import Advance, Batcher, no_progress
+from diffprobe.runtime.batching import Advance, Batch, Batcher, no_progress
 from diffprobe.runtime.cache import CacheKey, FeatureCache
 from diffprobe.runtime.conditions import Conditions
 from diffprobe.runtime.devices import default_batch_size, uses_bf16
@@ -38,6 +39,7 @@ class Posterior(Enum):
 
 
 _TRIAL_SAMPLES = 2
+_STREAMING_DIVISOR = 4  # taps that work on whole maps need more memory for each sample
 POSTERIOR = Posterior.POSTERIOR
 Outlet = Tap | Posterior
 
@@ -90,6 +92,7 @@ class Extractor:
         self.seed = seed
         self.bf16 = uses_bf16(precision, encoder, ranks.device)
         self.batcher = Batcher(ranks, batch_size or default_batch_size(encoder, ranks.device))
+        self._streamed_rows = batch_size or max(1, self.batcher.size // _STREAMING_DIVISOR)
         self.conditions = conditions or Conditions()
         self.cache = cache
         self.latent_store = latent_store or LatentStore(cache)
@@ -138,7 +141,7 @@ class Extractor:
     def extract(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, Tensor]:
         """float32 (N, ...) on the CPU for each tap, and for the posterior if it is among `outlets`. Collective."""
         self.admit(outlets)
-        keys = self._cache_keys(forward_pass, outlets)
+        keys = {} if self.cache is None else self._keys(forward_pass, outlets)
         arrays = self._read_cache(keys)
         missing = [outlet for outlet in outlets if outlet not in arrays]
         split = forward_pass.split
@@ -153,6 +156,26 @@ class Extractor:
         if self.cache is not None:
             self.cache.put_on_writer({keys[outlet]: array for outlet, array in fresh.items()}, self.ranks)
         return arrays | fresh
+
+    def extract_once(self, split: Split, tap: Tap) -> Tensor:
+        """A plain encoder's features. They are kept for all models and steps that share the store. Collective."""
+        forward_pass = ForwardPass(split, None)
+        self.admit([tap])
+        (key,) = self._keys(forward_pass, [tap]).values()
+        return self.latent_store.get(key, lambda: self.extract(forward_pass, [tap])[tap], self.ranks)
+
+    def stream(
+        self, forward_pass: ForwardPass, taps_for: Callable[[slice], Sequence[Tap]], most_rows: int = sys.maxsize
+    ) -> Iterator[Batch]:
+        """A pass whose taps are made for each batch of rows, so that no large map outlives its layer. Collective.
+
+        It yields each batch's rows, with float32 (B, ...) on the CPU for each tap. Nothing is cached.
+        """
+        split = forward_pass.split
+        self.encode_once(split)
+        self.forward_passes += len(split)
+        batcher = replace(self.batcher, size=min(self._streamed_rows, most_rows))
+        return batcher.each(len(split), lambda rows: self._run_batch(forward_pass, taps_for(rows), rows), self.advance)
 
     def remembered(self, name: str, split: Split, compute: Callable[[], Tensor]) -> Tensor:
         """Another result of the model on some samples. It is cached unless user code is involved. Collective."""
@@ -193,7 +216,9 @@ class Extractor:
         sigma = forward_pass.sigma
         taps = [outlet for outlet in outlets if isinstance(outlet, Tap)]
         condition = self.conditions.of_samples(forward_pass.split, rows)
-        output = self.model(sigma).run(self._input(forward_pass, rows), sigma, taps, POSTERIOR in outlets, condition)
+        output = self.model(sigma).run(
+            self.network_input(forward_pass, rows), sigma, taps, POSTERIOR in outlets, condition
+        )
         arrays = []
         for outlet in outlets:
             array = output.features[outlet] if isinstance(outlet, Tap) else output.posterior
@@ -203,7 +228,8 @@ class Extractor:
             arrays.append(array)
         return arrays
 
-    def _input(self, forward_pass: ForwardPass, rows: slice) -> Tensor:
+    def network_input(self, forward_pass: ForwardPass, rows: slice) -> Tensor:
+        """What the model gets in a pass, with its view and its noise."""
         split = forward_pass.split
         ids = split.index[rows]
         key = (self.seed, split.role, forward_pass.input)
@@ -216,9 +242,7 @@ class Extractor:
             x = x + forward_pass.sigma * noise.to(x.device)
         return x
 
-    def _cache_keys(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, CacheKey]:
-        if self.cache is None:
-            return {}
+    def _keys(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, CacheKey]:
         keys = {}
         for outlet, trial in zip(outlets, self._trial(forward_pass, outlets), strict=True):
             keys[outlet] = self._key(forward_pass, digest(self._outlet_fingerprints[outlet], trial))

@@ -1,4 +1,4 @@
-"""What an auto-encoder makes of a split. That is costly, and the same at every level and training step."""
+"""What a frozen auto-encoder or reference network makes of a split. That is the same at every level and step."""
 
 from collections.abc import Callable
 

@@ -10,13 +10,17 @@ from diffprobe.encoders import Encoder
 from diffprobe.files import digest
 from diffprobe.workarounds.torch_internals import forward_hooks
 
-_LIBRARIES = ("builtins", "collections", "diffprobe", "diffusers", "enum", "numpy", "timm", "torch", "transformers")
+_LIBRARIES = (
+    *("builtins", "collections", "enum", "numpy", "torch"),
+    *("diffprobe", "diffusers", "timm", "torch_fidelity", "transformers"),
+)
 _SOURCES_OF_FEATURES = (
     "datasets/views.py",
     "denoisers/*.py",
     "encoders/*.py",
     "loading/*.py",
     "networks/*.py",
+    "runtime/generation.py",
     "workarounds/*.py",
 )
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from diffprobe.datasets.opening import fitted_to
+from diffprobe.datasets.resizing import Resolution
 from diffprobe.denoisers import Denoiser, NetworkDenoiser, OptimalPosterior
-from diffprobe.encoders import Encoder, Layout, NetworkEncoder, Pixels, Provenance, Readout
+from diffprobe.encoders import Encoder, Layout, NetworkEncoder, Pixels, Provenance, Readout, Tap
 from diffprobe.encoders.readouts import MEAN
 from diffprobe.errors import InputError
 from diffprobe.loading import load
@@ -15,6 +17,7 @@ from diffprobe.metrics.catalog import DEFAULT_METRIC, METRICS
 from diffprobe.randomness import keyed
 from diffprobe.results.table import REFERENCE_PREFIXES
 from diffprobe.runtime.fingerprints import model_fingerprint
+from diffprobe.sweeps.job import needs_maps, needs_taps
 from diffprobe.sweeps.plan import Grid
 from diffprobe.theory import Mixture
 from diffprobe.workarounds.torch_internals import reset_own_parameters
@@ -74,12 +77,12 @@ def _theory(context: MetricContext) -> Baseline:
 _NAMED: dict[str, Callable[[MetricContext], Baseline]] = {"pixels": _pixels, "untrained": _untrained, "theory": _theory}
 
 
-def open_baseline(given: str | Path | Encoder, context: MetricContext) -> Baseline:
+def open_baseline(given: str | Path | Encoder, context: MetricContext, resolution: Resolution = None) -> Baseline:
     """From a shipped name, an encoder, or anything that `load` opens. `context` is the model's own."""
     if isinstance(given, str) and given in _NAMED:
         return _NAMED[given](context)
     encoder = given if isinstance(given, Encoder) else _load(given)
-    encoder = encoder.sized_for(context.samples.data.train.shape)
+    encoder = fitted_to(context.samples.data, encoder, resolution)
     name = encoder.provenance.name
     if not name.startswith(REFERENCE_PREFIXES):
         name = f"baseline/{name}"
@@ -103,21 +106,24 @@ def baseline_metrics(encoder: Encoder, metrics: Sequence[Metric]) -> list[Metric
     return usable or [METRICS[DEFAULT_METRIC]()]
 
 
-def baseline_grid(encoder: Encoder, grid: Grid, with_taps: bool) -> Grid:
+def baseline_grid(encoder: Encoder, grid: Grid, metrics: Sequence[Metric]) -> Grid:
     """The model's levels, inputs, layers and readouts where the baseline has them, and otherwise its own defaults."""
     taps = []
-    if with_taps:
-        layers = list(dict.fromkeys(tap.layer for tap in grid.taps))
-        if not layers or not all(map(encoder.has_layer, layers)):
-            layers = ["bottleneck"]
+    if needs_taps(metrics):
         readouts = list(dict.fromkeys(tap.readout for tap in grid.taps))
-        for plain_tap in encoder.taps(layers):
+        for plain_tap in encoder.taps(_shared_layers(encoder, grid.taps)):
             usable = [readout for readout in readouts if _makes_sense(readout, plain_tap.layout)]
             taps += encoder.taps([plain_tap.layer], usable or [MEAN])
+    maps = encoder.map_taps(_shared_layers(encoder, grid.maps)) if needs_maps(metrics) else []
     if not isinstance(encoder, Denoiser):
-        return Grid([None], ["clean"], taps)
+        return Grid([None], ["clean"], taps, maps)
     sigmas = [sigma for sigma in grid.sigmas if sigma is not None and encoder.levels.accepts(sigma)]
-    return Grid(encoder.levels.grid(sigmas or None), grid.inputs, taps)
+    return Grid(encoder.levels.grid(sigmas or None), grid.inputs, taps, maps)
+
+
+def _shared_layers(encoder: Encoder, taps: Sequence[Tap]) -> list[str]:
+    layers = list(dict.fromkeys(tap.layer for tap in taps))
+    return layers if layers and all(map(encoder.has_layer, layers)) else ["bottleneck"]
 
 
 def _makes_sense(readout: Readout, layout: Layout) -> bool:

@@ -9,8 +9,9 @@ from torch import Tensor
 from diffprobe.errors import InputError
 from diffprobe.metrics import Estimate, Metric, MetricContext, Score
 from diffprobe.metrics.catalog import is_shipped
+from diffprobe.results.table import is_part
 from diffprobe.runtime.extraction import ForwardPass, Outlet
-from diffprobe.sweeps.plan import CellTask, CurveTask, Measurement, Plan, Stage
+from diffprobe.sweeps.plan import CellTask, CurveTask, MapTask, Measurement, Plan, Stage
 
 Scores = dict[Measurement, Score]
 Extracted = dict[ForwardPass, dict[Outlet, Tensor]]
@@ -27,6 +28,10 @@ def execute(plan: Plan, context: MetricContext) -> Iterator[Scores]:
         scores = _score_stage(stage, extracted, context)
         for forward_pass in stage.finished:
             del extracted[forward_pass]
+        member_scores |= {measurement: score for measurement, score in scores.items() if measurement in members}
+        yield scores
+    for task in plan.map_tasks:
+        scores = _score_maps(task, context)
         member_scores |= {measurement: score for measurement, score in scores.items() if measurement in members}
         yield scores
     if plan.curves:
@@ -58,19 +63,28 @@ def _score_cell(task: CellTask, extracted: Extracted, context: MetricContext) ->
         return _checked(task.metric.score(context, *arrays), task.metric)
 
 
+def _score_maps(task: MapTask, context: MetricContext) -> Scores:
+    return _one_for_each(task.results, task.metric.score(context, task.level), task.metric, "layers")
+
+
 def _score_curves(curves: list[CurveTask], member_scores: Scores, context: MetricContext) -> Scores:
-    scores = {}
+    scores: Scores = {}
     for curve in curves:
         combined = curve.metric.combine(context, [member_scores[member] for member in curve.members])
-        if len(combined) != len(curve.results):
-            raise InputError(f"{curve.metric.name} must return a Score for each of the {len(curve.results)} levels")
-        for measurement, score in zip(curve.results, combined, strict=True):
-            scores[measurement] = _checked(score, curve.metric)
+        scores |= _one_for_each(curve.results, combined, curve.metric, "levels")
     return scores
+
+
+def _one_for_each(results: list[Measurement], scores: list[Score], metric: Metric, what: str) -> Scores:
+    if len(scores) != len(results):
+        raise InputError(f"{metric.name} must return a Score for each of the {len(results)} {what}")
+    return {measurement: _checked(score, metric) for measurement, score in zip(results, scores, strict=True)}
 
 
 def _checked(score: Score, metric: Metric) -> Score:
     is_score = isinstance(score, Score) and isinstance(score.estimate, Estimate)
-    if is_score and isinstance(score.validation, Estimate | None):
-        return score
-    raise InputError(f"the metric {metric.name} must return a Score of Estimates, such as Score(mean_of(values))")
+    if not is_score or not isinstance(score.validation, Estimate | None):
+        raise InputError(f"the metric {metric.name} must return a Score of Estimates, such as Score(mean_of(values))")
+    if not all(map(is_part, score.parts)):
+        raise InputError(f"the parts of {metric.name} need names with a slash, such as iou/sky")
+    return score

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from diffprobe.errors import InputError
 from diffprobe.files import digest, exclusive, file_name
 from diffprobe.results.csv_files import write_csv
 from diffprobe.results.manifest import read_manifest, write_manifest
+from diffprobe.results.pictures import save_picture
+from diffprobe.results.row_pictures import RowPicture, chosen_pictures
 from diffprobe.results.store import Results
 from diffprobe.results.summary import summarise
 from diffprobe.results.table import Row, is_reference
@@ -73,12 +76,19 @@ def _run_one(sweep: Sweep, folder: Path) -> Results:
 
         for progress in sweep.run(is_done):
             results.add(progress.rows)
-            ranks.on_writer(lambda: results.save(folder))
+            ranks.on_writer(partial(_save, results, progress.pictures, folder))
         results.arrange(sweep.planned_rows())  # layers that were added later take their place in forward order
         ranks.on_writer(lambda: results.save(folder))
         if sweep.options.export:
             export_features(sweep.main, ranks.on_writer(lambda: _features_folder(folder, sweep)))
     return results
+
+
+def _save(results: Results, pictures: Sequence[RowPicture], folder: Path) -> None:
+    """The pictures go first, since a row that is stored is never drawn again."""
+    for name, pixels in chosen_pictures(pictures, results, first_model_in(folder)).items():
+        save_picture(pixels, folder / f"{name}.png")
+    results.save(folder)
 
 
 def _member(sweep: Sweep) -> Member:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from diffprobe.datasets import DataSplits
 from diffprobe.denoisers import Denoiser
 from diffprobe.encoders import Encoder, Provenance, Tap
 from diffprobe.errors import InputError
-from diffprobe.metrics import Cell, CurveMetric, Metric, MetricContext
+from diffprobe.metrics import Cell, CellMetric, CurveMetric, MapMetric, Metric, MetricContext
 from diffprobe.metrics.catalog import is_shipped
 from diffprobe.progress import progress_bar
+from diffprobe.results.row_pictures import RowPicture
 from diffprobe.results.table import Row, grid_cell, metric_columns, score_columns
 from diffprobe.runtime.fingerprints import behaviour
 from diffprobe.sweeps.executor import execute
@@ -27,10 +29,10 @@ class PlannedRow:
 
 @dataclass
 class Progress:
-    """Newly finished rows, and the pictures that their metrics drew."""
+    """Newly finished rows, and the pictures that their metrics drew for each of them."""
 
     rows: list[Row] = field(default_factory=list)
-    pictures: dict[str, Tensor] = field(default_factory=dict)
+    pictures: list[RowPicture] = field(default_factory=list)
 
 
 IsDone = Callable[[PlannedRow], bool]
@@ -64,13 +66,7 @@ class SweepJob:
         return self.context.extractor.encoder
 
     def _check(self) -> None:
-        data = self.context.samples.data
-        shape = self.model.shape
-        if data.train.shape != shape:
-            raise InputError(
-                f"{data.name} has samples of shape {data.train.shape}, but {self.provenance.name} takes {shape}"
-                + _advice_on_shapes(data.train.shape, shape)
-            )
+        require_fitting_shapes(self.context.samples.data, self.model, self.provenance.name)
         for metric in self.metrics:
             metric.check(self.context)
         self.context.extractor.admit(self.grid.taps)
@@ -88,8 +84,9 @@ class SweepJob:
                 progress = Progress()
                 for measurement, score in scores.items():
                     if measurement in wanted:
-                        progress.rows.append(wanted[measurement].columns | score_columns(score))
-                        progress.pictures |= score.pictures
+                        row = wanted[measurement].columns | score_columns(score)
+                        progress.rows.append(row)
+                        progress.pictures += [RowPicture(row, *named) for named in score.pictures.items()]
                 yield progress
         extractor.release()
 
@@ -110,7 +107,7 @@ class SweepJob:
     def _planned_row(self, measurement: Measurement) -> PlannedRow:
         metric = measurement.metric
         cell = measurement.cell
-        columns = self._model_columns() | metric_columns(metric)
+        columns = self._model_columns() | metric_columns(metric) | dict(metric.columns(self.context))
         if metric.needs_training_data:
             columns["dataset"] = self.context.samples.data.of_denoiser.name
         if cell is not None:
@@ -130,6 +127,7 @@ class SweepJob:
             "step": self.provenance.step,
             "condition": extractor.conditions.name or _prompt_name(self.provenance),
             "precision": extractor.precision,
+            "resolution": self.model.resolution and "x".join(map(str, self.model.resolution)),
             **self.extra_columns,
         }
 
@@ -155,9 +153,17 @@ def _prompt_name(provenance: Provenance) -> str | None:
     return None if provenance.prompt is None else f"prompt {provenance.prompt!r}"
 
 
+def require_fitting_shapes(data: DataSplits, model: Encoder, name: str) -> None:
+    if data.train.shape != model.shape:
+        raise InputError(
+            f"{data.name} has samples of shape {data.train.shape}, but {name} takes {model.shape}"
+            + _advice_on_shapes(data.train.shape, model.shape)
+        )
+
+
 def _advice_on_shapes(of_data: tuple[int, ...], of_model: tuple[int, ...]) -> str:
     if of_data[:1] == of_model[:1]:
-        return "; set the data's resolution"
+        return "; set resolution, to scale the data or to run the model at their size"
     if len(of_data) == len(of_model) == 3 and of_model[0] > 3:
         return "; if those are latents, give the model's vae, such as stabilityai/sd-vae-ft-mse"
     return ""
@@ -166,4 +172,8 @@ def _advice_on_shapes(of_data: tuple[int, ...], of_model: tuple[int, ...]) -> st
 def needs_taps(metrics: Sequence[Metric]) -> bool:
     """Whether any of them reads a layer. A model with no layers can still serve the others."""
     cell_metrics = [cell_metric_of(metric) for metric in metrics]
-    return any(metric is not None and not metric.reads_posterior for metric in cell_metrics)
+    return any(isinstance(metric, CellMetric) and not metric.reads_posterior for metric in cell_metrics)
+
+
+def needs_maps(metrics: Sequence[Metric]) -> bool:
+    return any(isinstance(cell_metric_of(metric), MapMetric) for metric in metrics)

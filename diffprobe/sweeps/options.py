@@ -9,10 +9,14 @@ from diffprobe.encoders.readouts import as_readout
 from diffprobe.errors import InputError, require_choice, require_count, require_share
 from diffprobe.metrics import Metric
 from diffprobe.metrics.catalog import DEFAULT_METRIC, as_metric, distinct
+from diffprobe.metrics.reference_network import DEFAULT_ENCODER, encoder_name
 
 LISTS = ("sigmas", "timesteps", "layers", "readouts", "inputs", "metrics", "baselines")
 # A folder of results can grow along these. The other options would change the numbers already in it.
-_EXTENSIBLE = (*LISTS, "condition", "batch_size", "export", "check_convention")
+_EXTENSIBLE = (
+    *(*LISTS, "condition", "batch_size", "export", "check_convention"),
+    *("probe_pixels", "encoder", "real_samples"),
+)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -26,7 +30,8 @@ class SweepOptions:
         readouts: Any of mean, max, cls and none, or module.function for one of your own.
         inputs: `clean`, `noisy` or both.
         metrics: Any of probe_accuracy, knn_accuracy, ensemble_accuracy, posterior_accuracy, csnr, swd, cka,
-            icr, seen_gap and generalization_score, or module.Class for one of your own.
+            icr, seen_gap, segmentation_miou, cknna, generalization_score, frechet_distance and kernel_distance, or
+            module.Class for one of your own.
         baselines: Any of pixels, untrained and, on MoLRG, theory, or other models.
         condition: For a conditional model: one class for all samples, or `labels` for each sample's own. By
             default the null one.
@@ -41,8 +46,11 @@ class SweepOptions:
         ensemble_width: How many neighbouring levels an ensemble averages.
         icr_size: Training images for ICR.
         icr_views: Views of each of them. More are drawn if the images are few for a layer's width.
-        samples: Generated samples for the generalization score.
+        samples: Generated samples for the generalization score and the two distances.
         descriptor: What tells a copy: pixels, timm/NAME, or the path of SSCD's TorchScript file.
+        encoder: What cknna and the two distances compare with: a pretrained encoder, inception or pixels.
+        real_samples: The most training images for the two distances. By default as many as `samples`.
+        probe_pixels: The labelled pixels that a segmentation probe learns from.
         export: Also save each level's and layer's features, with labels and file names.
         check_convention: Stop if the model denoises clearly better under another preconditioning.
     """
@@ -68,13 +76,16 @@ class SweepOptions:
     icr_views: int = 2
     samples: int = 1000
     descriptor: str = "pixels"
+    encoder: Any = DEFAULT_ENCODER
+    real_samples: int | None = None
+    probe_pixels: int = 40000
     export: bool = False
     check_convention: bool = True
 
     def __post_init__(self) -> None:
         for name in LISTS:
             if getattr(self, name) is not None:
-                setattr(self, name, _as_list(getattr(self, name)))
+                setattr(self, name, as_list(getattr(self, name)))
         for name in ("layers", "readouts", "inputs"):
             if not getattr(self, name):
                 raise InputError(f"the list of {name} is empty")
@@ -118,11 +129,12 @@ class SweepOptions:
         return self.values() | {
             "metrics": [metric.name for metric in self.metric_objects()],
             "readouts": [readout.name for readout in self.readout_objects()],
+            "encoder": encoder_name(self.encoder),
             "baselines": [given.provenance.name if isinstance(given, Encoder) else given for given in self.baselines],
         }
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """One item stands for a list of it. Repeats are dropped."""
     if hasattr(value, "tolist"):
         value = value.tolist()

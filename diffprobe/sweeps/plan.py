@@ -5,19 +5,25 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 from diffprobe.encoders import Tap
-from diffprobe.metrics import Cell, CellMetric, CurveMetric, Metric, MetricContext, ModelMetric
+from diffprobe.metrics import Cell, CellMetric, CurveMetric, Level, MapMetric, Metric, MetricContext, ModelMetric
 from diffprobe.runtime.extraction import POSTERIOR, ForwardPass, Outlet
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Levels in ascending order (None alone, for a plain encoder), inputs, and taps in forward order."""
+    """Levels in ascending order (None alone, for a plain encoder), inputs, and taps in forward order.
+
+    `maps` are the taps of those metrics that read whole feature maps.
+    """
 
     sigmas: Sequence[float | None]
     inputs: Sequence[str]
     taps: Sequence[Tap]
+    maps: Sequence[Tap] = ()
 
-    def cells(self, metric: CellMetric) -> list[Cell]:
+    def cells(self, metric: CellMetric | MapMetric) -> list[Cell]:
+        if isinstance(metric, MapMetric):
+            return [Cell(*place) for place in product(self.sigmas, self.inputs, self.maps)]
         inputs = self.inputs if metric.input is None else [metric.input]
         outlets: Sequence[Outlet] = [POSTERIOR] if metric.reads_posterior else self.taps
         return [Cell(sigma, kind, outlet) for sigma, kind, outlet in product(self.sigmas, inputs, outlets)]
@@ -47,6 +53,16 @@ class CellTask:
 
 
 @dataclass(frozen=True)
+class MapTask:
+    """Score all layers of a `level`, which gives the `results` and puts `sample_count` samples through the model."""
+
+    metric: MapMetric
+    level: Level
+    results: list[Measurement]
+    sample_count: int
+
+
+@dataclass(frozen=True)
 class Stage:
     """The work of one level: run the `new_passes`, do the `tasks`, then drop the passes that are `finished`."""
 
@@ -69,6 +85,7 @@ class Plan:
     """Everything that is left to do for one model, in order."""
 
     stages: list[Stage]
+    map_tasks: list[MapTask]
     curves: list[CurveTask]
     model_metrics: list[ModelMetric]
 
@@ -76,14 +93,15 @@ class Plan:
     def sample_count(self) -> int:
         """How many samples go through the model, unless the cache has them."""
         extracted = sum(len(forward_pass.split) for stage in self.stages for forward_pass in stage.new_passes)
-        return extracted + sum(metric.sample_count() for metric in self.model_metrics)
+        streamed = sum(task.sample_count for task in self.map_tasks)
+        return extracted + streamed + sum(metric.sample_count() for metric in self.model_metrics)
 
 
-def cell_metric_of(metric: Metric) -> CellMetric | None:
+def cell_metric_of(metric: Metric) -> CellMetric | MapMetric | None:
     """The metric that says which cells there are and what they read. One of the whole model has none."""
     if isinstance(metric, CurveMetric):
         return metric.member
-    return metric if isinstance(metric, CellMetric) else None
+    return metric if isinstance(metric, CellMetric | MapMetric) else None
 
 
 def measurements(metrics: Sequence[Metric], grid: Grid) -> list[Measurement]:
@@ -102,13 +120,29 @@ def make_plan(wanted: Sequence[Measurement], grid: Grid, context: MetricContext)
     """Each forward pass happens once, with every outlet that any cell reads from it."""
     curves = _curve_tasks(wanted, grid)
     members = [member for curve in curves for member in curve.members]
+    needed = list(dict.fromkeys([*wanted, *members]))
     tasks = []
-    for measurement in dict.fromkeys([*wanted, *members]):
+    for measurement in needed:
         metric = measurement.metric
         if isinstance(metric, CellMetric) and measurement.cell is not None:
             tasks.append(CellTask(measurement, metric, measurement.cell, metric.passes(context, measurement.cell)))
     model_metrics = [measurement.metric for measurement in wanted if isinstance(measurement.metric, ModelMetric)]
-    return Plan(_stages(tasks, grid), curves, model_metrics)
+    return Plan(_stages(tasks, grid), _map_tasks(needed, context), curves, model_metrics)
+
+
+def _map_tasks(needed: Sequence[Measurement], context: MetricContext) -> list[MapTask]:
+    """One for each metric, level and input."""
+    tasks: dict[object, MapTask] = {}
+    for measurement in needed:
+        metric = measurement.metric
+        cell = measurement.cell
+        if isinstance(metric, MapMetric) and cell is not None and isinstance(cell.outlet, Tap):
+            key = (measurement.setting, cell.sigma, cell.input)
+            if key not in tasks:
+                tasks[key] = MapTask(metric, Level(cell.sigma, cell.input, []), [], metric.sample_count(context))
+            tasks[key].level.taps.append(cell.outlet)
+            tasks[key].results.append(measurement)
+    return list(tasks.values())
 
 
 def _curve_tasks(wanted: Sequence[Measurement], grid: Grid) -> list[CurveTask]:

@@ -41,7 +41,7 @@ class Planner:
         if any(metric.needs_training_data for metric in self.options.metric_objects()):
             splits = with_training_data(splits, model, self.data_root)
         store = self._latent_store
-        sweep = Sweep(model, splits, self.options, self.ranks, store.cache, store, first_name)
+        sweep = Sweep(model, splits, self.options, self.ranks, store.cache, store, first_name, self.resolution)
         sweep.check_conventions()
         return sweep
 

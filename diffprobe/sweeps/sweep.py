@@ -6,13 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from diffprobe.datasets import DataSplits, Split
+from diffprobe.datasets.opening import fitted_to
 from diffprobe.datasets.probe_samples import ProbeSamples
+from diffprobe.datasets.resizing import Resolution
 from diffprobe.datasets.training_data import seen_by
 from diffprobe.denoisers import Denoiser
 from diffprobe.encoders import Encoder
 from diffprobe.errors import InputError
 from diffprobe.files import digest
-from diffprobe.metrics import MetricContext
+from diffprobe.metrics import Metric, MetricContext
 from diffprobe.results.table import Row
 from diffprobe.runtime.cache import FeatureCache
 from diffprobe.runtime.conditions import ConditionLike, conditions_for
@@ -22,7 +24,7 @@ from diffprobe.runtime.latents import LatentStore
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.baselines import Baseline, baseline_grid, baseline_metrics, open_baseline
 from diffprobe.sweeps.closed_forms import closed_form_rows
-from diffprobe.sweeps.job import IsDone, PlannedRow, Progress, SweepJob, needs_taps
+from diffprobe.sweeps.job import IsDone, PlannedRow, Progress, SweepJob, needs_maps, needs_taps
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.sweeps.plan import Grid
 
@@ -30,7 +32,8 @@ from diffprobe.sweeps.plan import Grid
 class Sweep:
     """It checks everything when it is made; `run` does the work.
 
-    `first_name` is that of the table's first model. The untrained twin of any other is named after it.
+    `first_name` is that of the table's first model. The untrained twin of any other is named after it. A
+    `resolution` is that of the data, if the user asked for it. All networks then run at it.
 
     Attributes:
         main: The model's own job.
@@ -46,8 +49,9 @@ class Sweep:
         cache: FeatureCache | None = None,
         latent_store: LatentStore | None = None,
         first_name: str | None = None,
+        resolution: Resolution = None,
     ) -> None:
-        model = model.sized_for(data.train.shape)
+        model = fitted_to(data, model, resolution)
         self.options = options
         self.ranks = ranks
         self.cache = cache
@@ -58,26 +62,27 @@ class Sweep:
             data, self.seed, options.probe_size, options.test_size, options.shots, options.label_noise
         )
         metrics = options.metric_objects()
-        grid = self._grid(model, with_taps=options.export or needs_taps(metrics))
+        grid = self._grid(model, metrics)
         context = self._context(model, options.condition, seen_by(model, data))
         self.main = SweepJob(context, grid, metrics, model.provenance)
         self.jobs = [self.main]
         self._given = [self.main]
         self._closed_forms: list[Row] = []
         for given in options.baselines:
-            self._add_baseline(open_baseline(given, self.main.context))
+            self._add_baseline(open_baseline(given, self.main.context, resolution))
 
-    def _grid(self, model: Encoder, with_taps: bool) -> Grid:
+    def _grid(self, model: Encoder, metrics: Sequence[Metric]) -> Grid:
         options = self.options
-        taps = model.taps(options.layers, options.readout_objects()) if with_taps else []
+        taps = model.taps(options.layers, options.readout_objects()) if options.export or needs_taps(metrics) else []
+        maps = model.map_taps(options.layers) if needs_maps(metrics) else []
         if isinstance(model, Denoiser):
-            return Grid(model.levels.grid(options.sigmas, options.timesteps), options.inputs, taps)
+            return Grid(model.levels.grid(options.sigmas, options.timesteps), options.inputs, taps, maps)
         if options.sigmas is not None or options.timesteps is not None or "noisy" in options.inputs:
             raise InputError(
                 f"{model.provenance.name} is no denoiser, so it takes no noise levels and no noisy input; "
                 "beside a denoiser, give it as a baseline"
             )
-        return Grid([None], options.inputs, taps)
+        return Grid([None], options.inputs, taps, maps)
 
     def _context(self, model: Encoder, condition: ConditionLike, seen: Split | None) -> MetricContext:
         options = self.options
@@ -97,7 +102,7 @@ class Sweep:
     def _add_baseline(self, baseline: Baseline) -> None:
         encoder = baseline.encoder
         metrics = baseline_metrics(encoder, self.main.metrics)
-        grid = baseline_grid(encoder, self.main.grid, with_taps=needs_taps(metrics))
+        grid = baseline_grid(encoder, self.main.grid, metrics)
         is_conditional = isinstance(encoder, Denoiser) and encoder.condition_spec is not None
         # A baseline that has seen nothing chooses on the same samples as the model.
         seen = self.main.context.seen if baseline.weights is None else None

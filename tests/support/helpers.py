@@ -14,7 +14,7 @@ import yaml
 from PIL import Image
 from torch import nn
 
-from diffprobe import wrap
+from diffprobe import wrap, wrap_encoder
 from diffprobe.configs import merged
 from diffprobe.networks import DDPMpp
 
@@ -42,6 +42,22 @@ def toy_arrays(train=61, test=23, side=8, classes=3):
         images = rng.integers(0, 200, (count, side, side, 3)) + 20 * (labels[:, None] == np.arange(3))[:, None, None]
         arrays |= {f"{role}_images": images.astype(np.uint8), f"{role}_labels": labels}
     return arrays
+
+
+def toy_scenes(train=24, test=12, side=8, scale=2):
+    """Images of four quarters, each brightest in its class's colour, with masks `scale` times as fine."""
+    rng, arrays = np.random.default_rng(0), {}
+    for role, count in (("train", train), ("test", test)):
+        classes = rng.integers(0, 3, (count, 2, 2)).repeat(side // 2, 1).repeat(side // 2, 2)
+        images = rng.integers(0, 160, (count, side, side, 3)) + 90 * (classes[..., None] == np.arange(3))
+        masks = classes.repeat(scale, 1).repeat(scale, 2)
+        masks[:, 0] = 255
+        arrays |= {f"{role}_images": images.astype(np.uint8), f"{role}_masks": masks.astype(np.uint8)}
+    return arrays
+
+
+def small_encoder(shape=(3, 8, 8), name="reference"):
+    return wrap_encoder(nn.Sequential(nn.Conv2d(shape[0], 12, 3), nn.Tanh()), shape, ["1"], "1", name)
 
 
 class Memorizer(nn.Module):

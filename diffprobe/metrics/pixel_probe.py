@@ -1,0 +1,89 @@
+"""A linear probe on each position of a feature map."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from diffprobe.datasets import Split
+from diffprobe.datasets.masks import IGNORED
+from diffprobe.metrics.probes import linear_probe
+from diffprobe.randomness import stream
+
+_MOST_LOGITS = 2**23
+
+
+@dataclass(frozen=True)
+class PixelSample:
+    """Some labelled pixels, the same number P of each of some images.
+
+    Attributes:
+        split: The N images.
+        points: (N, P, 2): the pixels' centres as x and y, with the image running from -1 to 1.
+        labels: (N, P): their classes. They are IGNORED for an image that has no labelled pixel.
+    """
+
+    split: Split
+    points: Tensor
+    labels: Tensor
+
+
+def sample_pixels(split: Split, total: int, seed: int) -> PixelSample:
+    """Up to `total` pixels, however many images there are. An image with few labelled pixels repeats some."""
+    if len(split) > total:
+        split = split.take(torch.randperm(len(split), generator=stream(seed, "pixels"))[:total].sort().values)
+    assert split.masks is not None
+    _, height, width = split.masks.shape
+    count = min(total // len(split), height * width)
+    positions = torch.zeros(len(split), count, dtype=torch.long)
+    labels = torch.full((len(split), count), IGNORED)
+    for row, image_id in enumerate(split.index.tolist()):
+        mask = split.masks[image_id].flatten()
+        labelled = (mask != IGNORED).nonzero()[:, 0]
+        if len(labelled):
+            order = torch.randperm(len(labelled), generator=stream(seed, "pixels", image_id))
+            positions[row] = labelled[order[torch.arange(count) % len(labelled)]]
+            labels[row] = mask[positions[row]]
+    x = (2 * (positions % width) + 1) / width - 1
+    y = (2 * (positions // width) + 1) / height - 1
+    return PixelSample(split, torch.stack([x, y], -1), labels)
+
+
+def features_at(maps: Tensor, points: Tensor) -> Tensor:
+    """What enlarging `maps` (B, C, H, W) bilinearly would give at `points` (B, P, 2): (B, P, C)."""
+    grid = points.to(maps.device)[:, :, None]
+    return F.grid_sample(maps, grid, padding_mode="border", align_corners=False)[..., 0].transpose(1, 2)
+
+
+@dataclass(frozen=True)
+class PixelProbe:
+    """`weight` (K, C) and `bias` (K,) for the K `classes` that it has seen, about the `centre` (C,) of the features."""
+
+    centre: Tensor
+    weight: Tensor
+    bias: Tensor
+    classes: Tensor
+    c: float | None
+
+    @classmethod
+    def fit(cls, features: Tensor, labels: Tensor, images: Tensor, seed: int) -> "PixelProbe":
+        """From features (M, C) and labels (M,). Pixels with one number in `images` (M,) share a fold."""
+        classes, numbered = labels.unique(return_inverse=True)
+        probe = linear_probe(features, numbered, len(classes), seed, groups=images, stratified=False)
+        centre = features.mean(0)
+        assert probe.weight is not None
+        return cls(centre.cpu(), probe.weight.cpu(), probe(centre[None])[0].cpu(), classes.cpu(), probe.c)
+
+    def predictions(self, maps: Tensor, size: tuple[int, int]) -> Iterator[Tensor]:
+        """The classes (B, *size) for maps (B, C, H, W), a few images at a time.
+
+        The probe is linear, so enlarging its few logits is the same as enlarging the many features.
+        """
+        centre, weight, bias, classes = (
+            part.to(maps.device) for part in (self.centre, self.weight, self.bias, self.classes)
+        )
+        logits = F.linear(maps.movedim(1, -1) - centre, weight, bias).movedim(-1, 1)
+        for part in logits.split(max(1, _MOST_LOGITS // (len(classes) * size[0] * size[1]))):
+            yield classes[F.interpolate(part, size, mode="bilinear").max(1).indices]
