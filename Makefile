@@ -38,6 +38,7 @@ bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 calibration: install
+	$(BIN)/python -m benchmarks.false_differences
 	$(BIN)/python -m benchmarks.calibration $(ARGS)
 
 gpu-check: install

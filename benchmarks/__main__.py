@@ -14,6 +14,7 @@ from benchmarks.jobs import (
     distances,
     molrg,
     probes,
+    search,
     segmentation,
     segmentation_memory,
     sweeps,
@@ -25,7 +26,7 @@ from diffprobe.datasets.named import data_root
 from diffprobe.runtime.devices import device_name, has_fast_bf16
 
 DEFAULT_JOBS = {job.__name__: job for job in (sweeps, probes, training, molrg, distances, alignment, segmentation)}
-JOBS = DEFAULT_JOBS | {"segmentation_memory": segmentation_memory, "workarounds": workarounds}
+JOBS = DEFAULT_JOBS | {"search": search, "segmentation_memory": segmentation_memory, "workarounds": workarounds}
 
 
 def _options() -> argparse.Namespace:

@@ -170,5 +170,10 @@ def molrg(ours: bool, kind: str, steps: int, switch: str = "") -> dict[str, floa
 
 if __name__ == "__main__":
     case = {"probes": probes, "swd": swd, "neighbours": neighbours, "unet": unet, "molrg": molrg, "sweep": peers.sweep}
-    case |= {"alignment": alignment, "segmentation_peer": camvid.whole_peer, "probe_alone": camvid.probe_alone}
+    case |= {
+        "all_layers": peers.all_layers,
+        "alignment": alignment,
+        "segmentation_peer": camvid.whole_peer,
+        "probe_alone": camvid.probe_alone,
+    }
     print("\n" + json.dumps(case[sys.argv[1]](**json.loads(sys.argv[2]))))

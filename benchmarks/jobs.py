@@ -15,6 +15,7 @@ from diffprobe.datasets.named import data_root, read_cifar10
 
 MODEL = "google/ddpm-cifar10-32"
 TIMESTEPS = [10, 100, 400]
+SEARCHED_TIMESTEPS = [1, 10, 20, 40, 100, 200, 400, 600]
 
 
 @dataclass(frozen=True)
@@ -140,3 +141,36 @@ def segmentation_memory(settings: Settings) -> Iterator[Comparison]:
     once = _segment(data_root() / "camvid", "segmented-once", *options)
     tenfold = _segment(Path("tenfold"), "segmented-tenfold", *options)
     yield Comparison("all layers on ten times CamVid", "CamVid itself", tenfold, once, _within_a_point(tenfold, once))
+
+
+def _map_and_search(data: str, *sizes: str) -> tuple[Measured, Measured]:
+    """Each starts with an empty cache. The values are the map's at the search's choice, and at its own best."""
+    arguments = [MODEL, f"--data={data}", f"--timesteps={SEARCHED_TIMESTEPS}", "--layers=all", *sizes]
+    name = Path(data).stem
+    timings = {}
+    for command in ("search", "sweep"):
+        cache = {"DIFFPROBE_CACHE": str(Path(f"cache-{command}-{name}").absolute())}
+        timings[command], _ = run_python(
+            "-m", "diffprobe", command, *arguments, f"--out={command}-{name}", environment=cache
+        )
+    cells = pd.read_csv(f"sweep-{name}/results.csv").set_index(["timestep", "layer"])["value"]
+    (winner,) = pd.read_csv(f"search-{name}/results.csv").itertuples()
+    return replace(timings["search"], value=cells[winner.timestep, winner.layer]), replace(
+        timings["sweep"], value=cells.max()
+    )
+
+
+def search(settings: Settings) -> Iterator[Comparison]:
+    """It takes hours on two cores."""
+    save_last_images("searched.npz", 10000, 2000)
+    ours, whole = _map_and_search("searched.npz")
+    job = f"search, 12,000 images x {len(SEARCHED_TIMESTEPS)} levels x all layers"
+    yield Comparison(job, "our own sweep", ours, whole, _within_a_point(ours, whole))
+    for switch in [switch for switch in settings.switches if "compile" not in switch]:
+        peer = run_case("all_layers", model=MODEL, data="searched.npz", timestep=SEARCHED_TIMESTEPS[1], switch=switch)
+        peer = replace(peer, seconds=peer.seconds * len(SEARCHED_TIMESTEPS))
+        name = f"hooks + scikit-learn {switch}, one level's time x {len(SEARCHED_TIMESTEPS)}"
+        yield Comparison(job, name, ours, peer, ours.value > peer.value - 0.01)
+    for data, sizes in (("flowers102", ["--test_size=2000"]), (str(data_root() / "cifar100_part.npz"), [])):
+        ours, whole = _map_and_search(data, *sizes)
+        yield Comparison(f"search on {Path(data).stem}", "our own sweep", ours, whole, _within_a_point(ours, whole))

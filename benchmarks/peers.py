@@ -1,6 +1,7 @@
 """Each job as a researcher would write it with the usual libraries. Every function returns a number to compare."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,21 @@ def _switched(network: Any, switch: str) -> tuple[Any, torch.autocast]:
 
 
 def sweep(model: str, data: str, timesteps: list[int], switch: str) -> dict[str, float]:
-    """A hook on diffusers' UNet, then scikit-learn. C = 0.01 is known to suit these features, so it is not searched."""
+    """The value is the bottleneck's mean accuracy over the levels."""
+    return {"value": float(np.mean(_accuracies(model, data, timesteps, switch, r"mid_block")))}
+
+
+def all_layers(model: str, data: str, timestep: int, switch: str) -> dict[str, float]:
+    """The value is the best layer's accuracy."""
+    return {
+        "value": max(
+            _accuracies(model, data, [timestep], switch, r"mid_block|\w+_blocks\.\d\.(resnets|attentions)\.\d")
+        )
+    }
+
+
+def _accuracies(model: str, data: str, timesteps: list[int], switch: str, layers: str) -> list[float]:
+    """Hooks on diffusers' UNet, then scikit-learn. C = 0.01 is known to suit these features, so it is not searched."""
     from diffusers import DDPMScheduler, UNet2DModel
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
@@ -25,26 +40,29 @@ def sweep(model: str, data: str, timesteps: list[int], switch: str) -> dict[str,
     unet = UNet2DModel.from_pretrained(model).to(DEVICE)
     signal = DDPMScheduler.from_pretrained(model).alphas_cumprod.sqrt()
     arrays = dict(np.load(data))
-    pooled = []
-    unet.mid_block.register_forward_hook(
-        lambda module, inputs, output: pooled.append(output.float().mean((2, 3)).cpu())
-    )
+    pooled = {module: [] for name, module in unet.named_modules() if re.fullmatch(layers, name)}
+    for module in pooled:
+        module.register_forward_hook(
+            lambda module, inputs, output: pooled[module].append(output.float().mean((2, 3)).cpu())
+        )
     network, autocast = _switched(unet, switch)
 
-    def features(images: np.ndarray, timestep: int) -> np.ndarray:
-        pooled.clear()
+    def features(images: np.ndarray, timestep: int) -> list[np.ndarray]:
+        for parts in pooled.values():
+            parts.clear()
         with torch.no_grad(), autocast:
             for batch in torch.from_numpy(images).split(50 if DEVICE.type == "cpu" else 500):
                 x = batch.to(DEVICE).permute(0, 3, 1, 2).contiguous() / 127.5 - 1
                 network(x * signal[timestep], torch.tensor(timestep, device=DEVICE))
-        return torch.cat(pooled).numpy()
+        return [torch.cat(parts).numpy() for parts in pooled.values()]
 
     scores = []
     for timestep in timesteps:
-        probe = make_pipeline(StandardScaler(), LogisticRegression(alpha=100, max_iter=1000))
-        probe.fit(features(arrays["train_images"], timestep), arrays["train_labels"])
-        scores.append(probe.score(features(arrays["test_images"], timestep), arrays["test_labels"]))
-    return {"value": float(np.mean(scores))}
+        both = zip(features(arrays["train_images"], timestep), features(arrays["test_images"], timestep), strict=True)
+        for train, test in both:
+            probe = make_pipeline(StandardScaler(), LogisticRegression(alpha=100, max_iter=1000))
+            scores.append(probe.fit(train, arrays["train_labels"]).score(test, arrays["test_labels"]))
+    return scores
 
 
 def train_unet(images: Tensor, width: int, batch_size: int, steps: int, switch: str) -> dict[str, float]:

@@ -77,7 +77,12 @@ class TrainingProgress(TrainingLoss, ProgressBar):
 
     def log_mean_loss(self, trainer: Trainer) -> None:
         super().log_mean_loss(trainer)
-        self.bar.set_postfix_str(f"loss {trainer.callback_metrics['train_loss']:.4g}", refresh=False)
+        found = trainer.callback_metrics
+        words = [f"loss {found['train_loss']:.4g}"]
+        name = next((name for name in found if name.endswith("/best")), None)
+        if name is not None:  # the probe's first metric, on the samples that choose
+            words.append(f"{name.removesuffix('/best')} {found[name]:.3g}")
+        self.bar.set_postfix_str(", ".join(words), refresh=False)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.bar.close()

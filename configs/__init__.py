@@ -86,3 +86,16 @@ def merged(*configs: dict[str, Any]) -> dict[str, Any]:
                 value = merged(before if isinstance(before, dict) else {}, value)
             result[key] = value
     return result
+
+
+def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted key, as in flags. A class is its short name, and a list is text."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, prefix if key == "init_args" else f"{prefix}{key}.")
+        elif key == "class_path":
+            flat[prefix.rstrip(".")] = value.rpartition(".")[2]
+        else:
+            flat[prefix + key] = str(value) if isinstance(value, list) else value
+    return flat

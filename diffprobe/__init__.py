@@ -16,8 +16,12 @@ __all__ = [
     "Layout",
     "Metric",
     "Readout",
+    "compare",
     "load",
+    "load_probe",
+    "plot",
     "read_results",
+    "search",
     "show",
     "sweep",
     "wrap",
@@ -25,12 +29,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from diffprobe.api import show, sweep
+    from diffprobe.api import load_probe, search, show, sweep
     from diffprobe.denoisers import Denoiser, wrap
     from diffprobe.encoders import Encoder, Layout, Readout, wrap_encoder
     from diffprobe.errors import InputError
     from diffprobe.loading import load
     from diffprobe.metrics import Metric
+    from diffprobe.results.api import compare, plot
     from diffprobe.results.store import read_results
 else:
     # Each name is imported on first use, so that `diffprobe --help` does not wait for torch.
@@ -41,8 +46,12 @@ else:
         "Layout": "encoders",
         "Metric": "metrics",
         "Readout": "encoders",
+        "compare": "results.api",
         "load": "loading",
+        "plot": "results.api",
         "read_results": "results.store",
+        "load_probe": "api",
+        "search": "api",
         "show": "api",
         "sweep": "api",
         "wrap": "denoisers",

@@ -1,4 +1,4 @@
-"""`sweep` and `show` as users call them: any model and data in, and a table or a figure out."""
+"""`sweep`, `search` and `show` as users call them: any model and data in, and a table, a probe or a figure out."""
 
 import logging
 from collections.abc import Sequence
@@ -9,10 +9,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from diffprobe.datasets import open_data
+from diffprobe.datasets import DataSplits, open_data
 from diffprobe.encoders import Encoder
 from diffprobe.encoders.readouts import ReadoutLike
 from diffprobe.errors import InputError, checks_keywords
+from diffprobe.loading.options import LoadOptions
 from diffprobe.metrics.catalog import DEFAULT_METRIC, MetricLike
 from diffprobe.metrics.reference_network import DEFAULT_ENCODER
 from diffprobe.results.summary import summarise
@@ -23,6 +24,8 @@ from diffprobe.sweeps.folder import run_in_folder, run_in_memory
 from diffprobe.sweeps.lineup import Lineup, ModelLike
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.sweeps.planner import Planner
+from diffprobe.sweeps.saved_probe import Probe, open_probe
+from diffprobe.sweeps.search import Search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -127,13 +130,71 @@ def sweep(
     folder = None if out is None else Path(out).expanduser()
     first, sweeps = planner.plan_all(lineup, folder)
     splits = first.samples.data
-    if splits.left_out:
-        logging.getLogger("diffprobe").warning(splits.description())
+    _log_what_was_left_out(splits)
     table = run_in_memory(sweeps) if folder is None else run_in_folder(sweeps, folder, ranks)
     public = without_replicates(table)
     public.attrs["summary"] = summarise(table).to_dict("records")
     public.attrs["data"] = splits.description()
     return public
+
+
+def search(
+    model: ModelLike,
+    data: Any = None,
+    out: str | Path | None = None,
+    device: str | torch.device | None = None,
+    data_root: str | None = None,
+    resolution: int | list[int] | None = None,
+    data_args: dict[str, Any] | None = None,
+    cache: bool = True,
+    **options: Any,
+) -> Probe:
+    """Find the best level and layer without paying for the whole map, and fit a linear probe there.
+
+    Args:
+        model: From `load`, `wrap` or `wrap_encoder`, or anything that `load` takes.
+        data: As for `sweep`.
+        out: A folder for the probe, the winner's results and the course of the race.
+        device: By default the GPU if there is one.
+        data_root: Where named data sets are.
+        resolution: Scale the images to this size, and run the network at it.
+        data_args: Further arguments for the data.
+        cache: Keep features on disk, and use those that a sweep or search has left there.
+        options: Those of `sweep`, with one metric. All layers take part by default.
+
+    Returns:
+        The probe, with `predict`, `probabilities` and `features` for new images. Its `record.found` has the
+        winner's value on the test samples that had no say in choosing it.
+    """
+    options.setdefault("layers", "all")
+    asked = checks_keywords(SweepOptions)(**options)
+    planner = Planner(data, asked, _one_process(device), data_root, resolution, data_args, cache)
+    found = Search(model, LoadOptions(), planner, None if out is None else Path(out).expanduser())
+    _log_what_was_left_out(found.sweep.samples.data)
+    return found.run()
+
+
+@checks_keywords
+def load_probe(
+    folder: str | Path,
+    model: ModelLike | None = None,
+    network: type[torch.nn.Module] | None = None,
+    readout: ReadoutLike | None = None,
+    device: str | torch.device | None = None,
+) -> Probe:
+    """Open a probe that `search` saved, with its model. Nothing in its files is run.
+
+    Args:
+        folder: The `out` of that search.
+        model: The model, if `search` got it as an object or it has moved. It must have the same weights.
+        network: The network's class, if that is not built in.
+        readout: The readout, if it is your own.
+        device: By default the GPU if there is one.
+
+    Returns:
+        The probe, with `predict`, `probabilities` and `features` for new images.
+    """
+    return open_probe(Path(folder).expanduser(), _one_process(device), model, network, readout)
 
 
 @checks_keywords
@@ -185,3 +246,8 @@ def show(
 
 def _one_process(device: str | torch.device | None) -> Ranks:
     return Ranks() if device is None else Ranks(torch.device(device))
+
+
+def _log_what_was_left_out(data: DataSplits) -> None:
+    if data.left_out:
+        logging.getLogger("diffprobe").warning(data.description())

@@ -48,6 +48,15 @@ def file_name(text: str, kept: str = ".=+-") -> str:
     return re.sub(rf"[^\w{re.escape(kept)}]+", "-", os.fsdecode(text.encode(sys.getfilesystemencoding(), "replace")))
 
 
+def distinct_ending(path: str, others: Sequence[str]) -> str:
+    """As few of a path's last parts as tell it from the others."""
+    parts = Path(path).parts
+    for length in range(1, len(parts)):
+        if all(Path(other).parts[-length:] != parts[-length:] for other in others):
+            return "/".join(parts[-length:])
+    return path
+
+
 def as_text(name: str) -> str:
     """A file's name as the same text in any locale, and on macOS, which stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace"))

@@ -9,9 +9,9 @@ import yaml
 from jsonargparse import ArgumentParser, set_loader
 
 from diffprobe.commands import COMMANDS
-from diffprobe.commands.run_config import placed
 from diffprobe.configs import read_config, read_value
 from diffprobe.errors import InputError
+from diffprobe.loading.run_config import placed
 from diffprobe.networks import NETWORKS
 from diffprobe.sweeps.options import LISTS
 
@@ -20,6 +20,7 @@ set_loader(PARSER_MODE, read_value, exceptions=(yaml.YAMLError,))
 
 _UNHELPFUL_LINE = re.compile(r"NoneType|^(Subtypes|Errors|Does not validate|Given value|Expected a path)")
 _UNKNOWN_CLASS = re.compile(r"(?P<key>\w+): Expected a dot import path string: (?P<name>\S+)")
+_KNOWN_SUBCLASSES = re.compile(r",\s+known\s+subclasses:[^)]*")
 _SCIENTIFIC_NUMBER = re.compile(r"\d+\.?\d*[eE]\+?\d+")
 _LISTS_OF = {"": LISTS, "probe": LISTS, "csnr": LISTS, "feature_maps": LISTS, "model": ("sigmas", "timesteps")}
 _ENDINGS_OF_COUNTS = ("size", "steps", "samples", "epochs", "life", "shots")
@@ -29,6 +30,16 @@ class Parser(ArgumentParser):
     """`classes` lists the short names that a key accepts."""
 
     classes: ClassVar[dict[str, list[str]]] = {}
+
+    def format_help(self) -> str:
+        """jsonargparse lists every subclass that has been imported, which for a network are all of torch's layers."""
+        text = _KNOWN_SUBCLASSES.sub("", super().format_help())
+        choices = [
+            f"  {key}: {', '.join(names)}\n" for key, names in self.classes.items() if re.search(rf"[-.]{key} ", text)
+        ]
+        return (
+            f"{text}\nBuilt-in classes, besides any module.Class of your own:\n{''.join(choices)}" if choices else text
+        )
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         """jsonargparse gives only text, with a line for each type that it tried."""

@@ -13,11 +13,11 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from diffprobe.callbacks.dashboard import describe_run
 from diffprobe.callbacks.trainer_state import writers
 from diffprobe.code_digests import code_digests
-from diffprobe.commands.run_config import RECORD, recorded_config
 from diffprobe.configs import read_config
 from diffprobe.denoisers.checkpoint import LAST
 from diffprobe.errors import InputError, listed, reading
 from diffprobe.files import Difference, described, differences, exclusive, write_json, write_text
+from diffprobe.loading.run_config import RECORD, recorded_config
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.user_code import import_named
 

@@ -64,6 +64,10 @@ class Split:
             return x.float().div_(127.5).sub_(1)
         return x
 
+    def sample_names(self) -> list[str]:
+        """Their files' names, or else their places in the data."""
+        return [self.names[row] if self.names else f"{self.role}/{row}" for row in self.index.tolist()]
+
     def masks_of(self, rows: Tensor | slice) -> Tensor:
         assert self.masks is not None
         return self.masks.index_select(0, self.index[rows])

@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from diffprobe.errors import InputError, reading
+from diffprobe.progress import DelayedBar
 
 WEIGHT_SUFFIXES = (".ckpt", ".pt", ".pth", ".safetensors")
 _SETTINGS = ("*.json", "*.txt", "*.model")
@@ -75,7 +77,7 @@ class Part:
 
         Weights whose names start with one of `may_lack` need not be in the file.
         """
-        with reading(self.folder):
+        with reading(self.folder), _without_loading_bars(kind):
             variant, suffix = self._fetch_weights()
             model, report = kind.from_pretrained(
                 self.folder,
@@ -102,6 +104,21 @@ class Part:
         raise InputError(f"{repository.name} has no .safetensors or .bin weights in {self.subfolder or 'its folder'}")
 
 
+@contextmanager
+def _without_loading_bars(kind: Any) -> Iterator[None]:
+    """transformers draws a bar however quickly the weights load."""
+    if not kind.__module__.startswith("transformers."):
+        yield
+        return
+    from transformers.utils import logging
+
+    earlier = logging.set_tqdm_hook(lambda make, given, options: make(*given, **options | {"delay": 1}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(earlier)
+
+
 def _weight_patterns(variant: str | None, suffix: str) -> list[str]:
     """The whole file, or its shards."""
     tag = f".{variant}" if variant else ""
@@ -112,7 +129,7 @@ def _weight_patterns(variant: str | None, suffix: str) -> list[str]:
 def _download(hub_id: str, patterns: Sequence[str], revision: str | None = None) -> Path:
     from huggingface_hub import snapshot_download
 
-    return Path(snapshot_download(hub_id, revision=revision, allow_patterns=list(patterns)))
+    return Path(snapshot_download(hub_id, revision=revision, allow_patterns=list(patterns), tqdm_class=DelayedBar))
 
 
 def could_be_hub_id(name: str | Path) -> bool:

@@ -96,6 +96,8 @@ class Metric:
         needs_labels: Whether unlabelled data are refused.
         needs_denoiser: Whether a plain encoder is refused, and left out as a baseline.
         needs_training_data: Whether it looks at what the model was trained on, whatever data are probed.
+        is_probe: Whether it learns from labelled training samples and is scored on others, so that `search` can race
+            its cells on fewer of both.
         revision: Raise it when the metric's numbers change. Stored rows of an earlier one are then measured again.
     """
 
@@ -107,6 +109,7 @@ class Metric:
     needs_labels: bool = False
     needs_denoiser: bool = False
     needs_training_data: bool = False
+    is_probe: bool = False
     revision: int = 1
 
     def options(self) -> dict[str, float | str | None]:

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from diffprobe.datasets import Split
 from diffprobe.datasets.masks import IGNORED
-from diffprobe.metrics.probes import linear_probe
+from diffprobe.metrics.probes import Linear, linear_probe
 from diffprobe.randomness import stream
 
 _MOST_LOGITS = 2**23
@@ -59,11 +59,9 @@ def features_at(maps: Tensor, points: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class PixelProbe:
-    """`weight` (K, C) and `bias` (K,) for the K `classes` that it has seen, about the `centre` (C,) of the features."""
+    """`linear` gives a logit for each of the `classes` that it has seen."""
 
-    centre: Tensor
-    weight: Tensor
-    bias: Tensor
+    linear: Linear
     classes: Tensor
     c: float | None
 
@@ -72,18 +70,15 @@ class PixelProbe:
         """From features (M, C) and labels (M,). Pixels with one number in `images` (M,) share a fold."""
         classes, numbered = labels.unique(return_inverse=True)
         probe = linear_probe(features, numbered, len(classes), seed, groups=images, stratified=False)
-        centre = features.mean(0)
-        assert probe.weight is not None
-        return cls(centre.cpu(), probe.weight.cpu(), probe(centre[None])[0].cpu(), classes.cpu(), probe.c)
+        assert probe.linear is not None
+        return cls(probe.linear.to("cpu"), classes.cpu(), probe.c)
 
     def predictions(self, maps: Tensor, size: tuple[int, int]) -> Iterator[Tensor]:
         """The classes (B, *size) for maps (B, C, H, W), a few images at a time.
 
         The probe is linear, so enlarging its few logits is the same as enlarging the many features.
         """
-        centre, weight, bias, classes = (
-            part.to(maps.device) for part in (self.centre, self.weight, self.bias, self.classes)
-        )
-        logits = F.linear(maps.movedim(1, -1) - centre, weight, bias).movedim(-1, 1)
+        classes = self.classes.to(maps.device)
+        logits = self.linear.to(maps.device)(maps.movedim(1, -1)).movedim(-1, 1)
         for part in logits.split(max(1, _MOST_LOGITS // (len(classes) * size[0] * size[1]))):
             yield classes[F.interpolate(part, size, mode="bilinear").max(1).indices]

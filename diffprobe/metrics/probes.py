@@ -20,15 +20,30 @@ CROSS_VALIDATED_UP_TO = 5000
 
 
 @dataclass(frozen=True)
+class Linear:
+    """Logits are `weight` (classes, D) times the features less their `centre` (D,), plus `bias` (classes,)."""
+
+    centre: Tensor
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return F.linear(features - self.centre, self.weight, self.bias)
+
+    def to(self, device: torch.device | str) -> "Linear":
+        return Linear(self.centre.to(device), self.weight.to(device), self.bias.to(device))
+
+
+@dataclass(frozen=True)
 class Classifier:
     """`logits` maps (M, D) to (M, classes). `c` is the inverse strength of its penalty, if it has one.
 
-    A linear one has its `weight` (classes, D), for the features as they are given.
+    A `linear` one can also be had as its tensors.
     """
 
     logits: Callable[[Tensor], Tensor]
     c: float | None = None
-    weight: Tensor | None = None
+    linear: Linear | None = None
 
     def __call__(self, features: Tensor) -> Tensor:
         return self.logits(features)
@@ -87,7 +102,7 @@ def linear_probe(
     def logits(features: Tensor) -> Tensor:
         return F.linear(standardise(features), weight, bias)
 
-    return Classifier(logits, 1 / (len(x) * choice.penalty), weight * standardise.scale)
+    return Classifier(logits, 1 / (len(x) * choice.penalty), Linear(standardise.mean, weight * standardise.scale, bias))
 
 
 def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid: list[float]) -> _Choice:

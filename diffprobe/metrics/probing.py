@@ -51,6 +51,7 @@ class ProbeMetric(CellMetric):
     """
 
     needs_labels = True
+    is_probe = True
 
     @abstractmethod
     def fit(self, context: MetricContext, train: Training) -> Predictor:

@@ -37,6 +37,7 @@ class SegmentationMIoU(MapMetric):
     name = "segmentation_miou"
     label = "Segmentation mIoU"
     is_share = True
+    is_probe = True
 
     def __post_init__(self) -> None:
         require_count(probe_pixels=self.probe_pixels)

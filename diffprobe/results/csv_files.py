@@ -13,11 +13,15 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def write_csv(path: Path, table: pd.DataFrame, float_format: str | None = None) -> None:
+    write_text(path, as_csv(table, float_format))
+
+
+def as_csv(table: pd.DataFrame, float_format: str | None = None) -> str:
     guarded = table.copy()
     for name in table.columns:
         if not pd.api.types.is_numeric_dtype(table[name]):
             guarded[name] = table[name].astype(object).map(_guarded)
-    write_text(path, guarded.to_csv(index=False, float_format=float_format))
+    return guarded.to_csv(index=False, float_format=float_format)
 
 
 def read_csv(path: Path) -> pd.DataFrame:

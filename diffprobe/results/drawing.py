@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from diffprobe.results.style import ORANGE, RED, SIGMA, colour, finish, plain, ramp
+from diffprobe.results.style import ORANGE, RED, SIGMA, colour, finish, plain, ramp, wrapped_label
 from diffprobe.results.summary import best_row, choosing_samples, marked_row
 from diffprobe.results.table import is_share, lower_is_better
 
@@ -79,16 +79,19 @@ def compare(ax: Axes, table: pd.DataFrame, metric: str, title: str = "", mark: b
     finish(ax, axis_label(rows), title)
 
 
-def heat_map(ax: Axes, rows: pd.DataFrame, by: str = "layer") -> None:
-    """One series over levels and `by`, the layer or the step. The frame is around the cell that validation chose."""
-    lines = sorted(rows[by].unique()) if by == "step" else list(rows[by].unique())
+def heat_map(ax: Axes, rows: pd.DataFrame, by: str = "layer", across: str = "sigma") -> None:
+    """One series, with a line for each of `by` and a column for each of `across`: sigma, layer or step.
+
+    The frame is around the cell that validation chose.
+    """
     rows = rows.fillna({"sigma": 0.0})  # a plain encoder has one column
-    grid = rows.pivot(index=by, columns="sigma", values="value").loc[lines]
+    lines = _in_order(rows, by)
+    grid = rows.pivot(index=by, columns=across, values="value").loc[lines, _in_order(rows, across)]
     image = ax.imshow(grid, aspect="auto", cmap="viridis_r" if lower_is_better(rows) else "viridis")
     ax.grid(False)
-    ax.set_xticks(range(grid.shape[1]), [f"{sigma:.3g}" if sigma else "none" for sigma in grid.columns], fontsize=8)
-    ax.set_yticks(range(len(lines)), [plain(str(line)) for line in lines], fontsize=8)
-    ax.set(xlabel=SIGMA, ylabel=_line_label(by, len(lines)))
+    ax.set_xticks(range(grid.shape[1]), [_tick(across, each) for each in grid.columns], fontsize=8)
+    ax.set_yticks(range(len(lines)), [_tick(by, each) for each in lines], fontsize=8)
+    ax.set(xlabel=_axis_name(across, grid.shape[1]), ylabel=_axis_name(by, len(lines)))
     for (row, column), value in np.ndenumerate(grid.to_numpy()):
         if not np.isnan(value):
             _, green, _, _ = image.cmap(image.norm(value))
@@ -97,15 +100,27 @@ def heat_map(ax: Axes, rows: pd.DataFrame, by: str = "layer") -> None:
             ax.text(column, row, text, ha="center", va="center", fontsize=7, color=ink, in_layout=False)
     best = best_row(rows)
     if best is not None:
-        corner = (grid.columns.get_loc(best["sigma"]) - 0.5, lines.index(best[by]) - 0.5)
+        corner = (grid.columns.get_loc(best[across]) - 0.5, lines.index(best[by]) - 0.5)
         ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=RED, linewidth=2))
-    ax.figure.colorbar(image, ax=ax, label=plain(axis_label(rows)), aspect=40)
+    ax.figure.colorbar(image, ax=ax, label=wrapped_label(axis_label(rows)), aspect=40)
 
 
-def _line_label(by: str, count: int) -> str:
-    if by == "step":
-        return "Training step"
-    return "Layer, from input to output" if count > 5 else "Layer"
+def _in_order(rows: pd.DataFrame, column: str) -> list[Any]:
+    """Layers are stored in forward order."""
+    found = list(rows[column].unique())
+    return found if column == "layer" else sorted(found)
+
+
+def _tick(column: str, value: Any) -> str:
+    if column == "sigma":
+        return f"{value:.3g}" if value else "none"
+    return plain(value)
+
+
+def _axis_name(column: str, count: int) -> str:
+    if column == "layer":
+        return "Layer, from input to output" if count > 5 else "Layer"
+    return SIGMA if column == "sigma" else "Training step"
 
 
 def tested_on(table: pd.DataFrame) -> str:

@@ -10,12 +10,16 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from diffprobe.results.comparison import compare_runs
+from diffprobe.results.comparison_text import readable
 from diffprobe.results.csv_files import read_csv
 from diffprobe.results.manifest import read_manifest
-from diffprobe.results.plots import all_figures
+from diffprobe.results.plots import all_figures, overlay
+from diffprobe.results.runs import find_runs
 from diffprobe.results.store import Results, result_folders
 from diffprobe.results.summary import summarise
 from diffprobe.results.table import identity_columns, latest
+from diffprobe.results.variants import count_runs
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
@@ -23,7 +27,8 @@ h2 { border-top: 1px solid #ddd; padding-top: 1.2rem; overflow-wrap: anywhere }
 img { max-width: 100%; max-height: 52rem; display: block; margin: 1rem 0 }
 div, pre { overflow-x: auto } pre { background: #f6f6f6; padding: 1rem; font-size: 13px }
 table { border-collapse: collapse; margin: 1rem 0; font-size: 13px } summary { cursor: pointer; color: #0072B2 }
-th, td { text-align: left; padding: .25rem .5rem; border-bottom: 1px solid #e4e4e4 }
+th, td { text-align: left; padding: .25rem .5rem; border-bottom: 1px solid #e4e4e4; white-space: nowrap }
+td:last-child { white-space: normal } p, nav { overflow-wrap: anywhere }
 """
 _PICTURES = {
     "samples.png": "Samples",
@@ -36,7 +41,7 @@ _FINDINGS_SHOWN = ["value", "ci_low", "ci_high", "n", "validation", "chosen_on",
 
 
 def report(roots: Sequence[Path]) -> str:
-    """A section for each folder of results in or under `roots`, with the figures first."""
+    """A comparison of the runs in or under `roots`, then a section for each folder, with the figures first."""
     titles = {}
     for root in roots:
         for folder in sorted(result_folders(root), key=lambda folder: "figure" not in read_manifest(folder)):
@@ -50,8 +55,24 @@ def report(roots: Sequence[Path]) -> str:
         '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
         f"<title>diffprobe report</title><style>{_STYLE}</style>\n<h1>diffprobe report</h1>\n"
         "<p>Values are on the test split, with 95% intervals. The samples that chose a level or layer "
-        f"have no part in its value.</p>\n<nav>{' &middot; '.join(links)}</nav>\n{''.join(sections)}\n</html>\n"
+        f"have no part in its value.</p>\n{_comparison(roots)}"
+        f"<nav>{' &middot; '.join(links)}</nav>\n{''.join(sections)}\n</html>\n"
     )
+
+
+def _comparison(roots: Sequence[Path]) -> str:
+    """Empty for a single run. A figure makes its own comparisons."""
+    runs = [run for run in find_runs(roots) if "figure" not in read_manifest(run.folder)]
+    if count_runs(runs) < 2:
+        return ""
+    comparison = compare_runs(runs)
+    parts = ["<h2>Comparison</h2>"]
+    if len(comparison.table):
+        parts.append(_table(readable(comparison.table)))
+    parts += [f"<p>{escape(note)}</p>" for note in comparison.notes]
+    if (figure := overlay(comparison.curves)) is not None:
+        parts.append(_image(_as_png(figure), "All variants on shared axes"))
+    return "\n".join([*parts, "<h2>Single runs</h2>"])
 
 
 def _section(folder: Path) -> str:

@@ -21,7 +21,7 @@ from diffprobe.results.table import (
     without_replicates,
 )
 
-_NEEDED_COLUMNS = ("model", "dataset", "step", "sigma", "layer", "input", "metric", "value", "validation")
+NEEDED_COLUMNS = ("model", "dataset", "step", "sigma", "layer", "input", "metric", "value", "validation")
 
 
 class Results:
@@ -116,7 +116,7 @@ def _keep_table_of_earlier_format(path: Path) -> None:
 def _read_table(path: Path) -> pd.DataFrame:
     """Columns that a metric added stay text."""
     table = read_csv(path).dropna(how="all")
-    missing = [name for name in _NEEDED_COLUMNS if name not in table.columns]
+    missing = [name for name in NEEDED_COLUMNS if name not in table.columns]
     if missing:
         raise InputError(
             f"{path} lacks the columns {listed(missing)}; it must be diffprobe's table, separated by commas"

@@ -1,5 +1,6 @@
 """The look that all plots share. Nothing here touches pyplot or matplotlib's global settings."""
 
+import textwrap
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,6 +22,11 @@ PURPLE = "#CC79A7"
 ORANGE = "#E69F00"
 SKY = "#56B4E9"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
+# For more curves than that: Paul Tol's muted colours, then his dark and his light ones.
+MORE_COLOURS = (
+    *("#332288", "#882255", "#117733", "#999933", "#AA4499", "#44AA99", "#CC6677", "#DDCC77"),
+    *("#222255", "#663333", "#225555", "#666633", "#77AADD", "#EE8866", "#BBCC33", "#FFAABB"),
+)
 GREY = "#777777"
 RED = "#D00000"
 SIGMA = r"Noise level $\sigma$"
@@ -41,6 +47,11 @@ def plain(text: object) -> str:
     """A user's name as text: not as mathematics, and not hidden from a legend by a leading underscore."""
     escaped = str(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def wrapped_label(label: str) -> str:
+    """A long label would be cut off at the ends of its upright axis."""
+    return plain(textwrap.fill(label, 34))
 
 
 def colour(model: str) -> str:
@@ -77,10 +88,8 @@ def set_caption(figure: Figure, text: str) -> None:
 
 def finish(ax: Axes, label: str, title: str = "", legend: bool = True) -> None:
     """A logarithmic sigma axis, labels and a legend. Values over more than two decades get a logarithmic axis too."""
-    ax.set(xscale="log", xlabel=SIGMA, ylabel=plain(label))
-    ax.xaxis.set_major_formatter(FuncFormatter(_plain_number))
-    low, high = ax.get_xlim()
-    ax.xaxis.set_minor_formatter(NullFormatter() if high > 20 * low else FuncFormatter(_twos_and_fives))
+    ax.set(xscale="log", xlabel=SIGMA, ylabel=wrapped_label(label))
+    _tick_levels(ax)
     values = [value for line in ax.lines for value in np.asarray(line.get_ydata())]
     if max(values) > max(1, 100 * min(values)) and min(values) > 0:
         ax.set(yscale="log", ylim=(min(values) / 1.5, max(values) * 1.5))
@@ -91,12 +100,22 @@ def finish(ax: Axes, label: str, title: str = "", legend: bool = True) -> None:
         ax.legend(fontsize=8, frameon=False)
 
 
+def _tick_levels(ax: Axes) -> None:
+    """At least three labels: the powers of ten, else also their twos and fives, else the levels themselves."""
+    low, high = ax.get_xlim()
+    powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
+    curves = [line for line in ax.lines if line.get_transform() is ax.transData]
+    ticks: Any = sorted({level for line in curves for level in np.ravel(line.get_xdata())})
+    for candidates in (np.outer(powers, [1, 2, 5]).ravel(), powers):
+        inside = candidates[(candidates >= low) & (candidates <= high)]
+        if len(inside) >= 3:
+            ticks = inside
+    ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
 def _plain_number(value: float, position: object) -> str:
     return f"{value:g}"
-
-
-def _twos_and_fives(value: float, position: object) -> str:
-    return f"{value:g}" if f"{value:e}"[0] in "25" else ""
 
 
 def save(figure: Figure, stem: Path, formats: Sequence[str] = ("png", "pdf")) -> None:

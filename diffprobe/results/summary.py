@@ -1,15 +1,26 @@
 """What a results table says: each curve's shape, and the cell that the validation score chooses."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
 from diffprobe.errors import InputError
 from diffprobe.metrics.base import NOTHING_CHOOSES
 from diffprobe.results.shapes import Curve, describe_curve
-from diffprobe.results.table import IF_CHOSEN, REPLICATE_COLUMNS, has_replicates, is_share, lower_is_better, series
+from diffprobe.results.table import (
+    IF_CHOSEN,
+    REPLICATE_COLUMNS,
+    SEARCHED,
+    has_replicates,
+    is_share,
+    lower_is_better,
+    series,
+)
 
 UNKNOWN_SHAPE = "unknown without bootstrap.npz"
 _FLAT_WITHIN = 0.02
+_MORE_SAMPLES = [1.5**power for power in range(1, 25)]
 _CHOOSING_SAMPLES = {
     "validation": "validation samples",
     "unused training": "unused training samples",
@@ -30,10 +41,17 @@ def best_row(rows: pd.DataFrame) -> pd.Series | None:
     return rows.iloc[int(np.nanargmax(_sign(rows) * rows["validation"].to_numpy()))]
 
 
+def is_choice(rows: pd.DataFrame) -> bool:
+    """Whether a series has several cells, or one that a search chose among several."""
+    return len(rows) > 1 or (SEARCHED in rows.columns and (rows[SEARCHED] > 1).any())
+
+
 def reported_row(rows: pd.DataFrame) -> pd.Series | None:
     """The best cell of a series, with the value of the test samples that had no say in choosing it."""
+    if not is_choice(rows):
+        return rows.iloc[0]
     best = best_row(rows)
-    if best is None or len(rows) == 1 or pd.isna(best[IF_CHOSEN["value"]]):
+    if best is None or pd.isna(best[IF_CHOSEN["value"]]):
         return best
     return pd.Series(best.to_dict() | {name: best[column] for name, column in IF_CHOSEN.items()}, name=best.name)
 
@@ -71,15 +89,29 @@ def replicates_of(rows: pd.DataFrame, column: str = "replicates") -> np.ndarray:
     return np.stack(list(rows[column]))
 
 
-def curve_of(rows: pd.DataFrame, held_out: bool = False) -> Curve:
-    """The shape of one layer's curve; of its negative where lower is better. Flat is within 2 points, or 2%."""
+def curve_of(rows: pd.DataFrame, held_out: bool = False, times: float = 1) -> Curve:
+    """The shape of one layer's curve; of its negative where lower is better. Flat is within 2 points, or 2%.
+
+    With `times`, it is the shape that the same values would have from that many times as many samples.
+    """
     values = rows["validation" if held_out else "value"].to_numpy()
-    replicates = replicates_of(rows, "validation_replicates" if held_out else "replicates")
+    replicates = replicates_of(rows, "validation_replicates" if held_out else "replicates") / math.sqrt(times)
     scale = 1 if is_share(rows) else np.abs(values).max()
     count = rows["validation_n" if held_out else "n"].min()
     # The rule of three: two levels that agree on all of n samples may still differ on 3 in n.
-    resolution = 3 / count if is_share(rows) and pd.notna(count) else 0.0
+    resolution = 3 / (times * count) if is_share(rows) and pd.notna(count) else 0.0
     return describe_curve(_sign(rows) * values, _sign(rows) * replicates, _FLAT_WITHIN * scale, resolution)
+
+
+def samples_to_settle(rows: pd.DataFrame) -> tuple[int, str] | None:
+    """For an inconclusive curve: about how many samples would give its present values a shape, and which."""
+    if rows["n"].isna().any():
+        return None
+    for times in _MORE_SAMPLES:
+        shape = curve_of(rows, times=times).shape
+        if shape != "inconclusive":
+            return int(float(f"{times * rows['n'].min():.2g}")), shape
+    return None
 
 
 def peak_columns(rows: pd.DataFrame, curve: Curve) -> dict[str, float]:

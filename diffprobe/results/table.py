@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diffprobe.files import digest, file_name
+from diffprobe.files import digest, distinct_ending, file_name
 from diffprobe.metrics import Estimate, Metric, Score
 
 Row = dict[str, Any]
@@ -62,11 +62,13 @@ FINDINGS = [
     *("chosen_on", "validation_n", "chosen_value", "chosen_ci_low", "chosen_ci_high", "chosen_n"),
     *REPLICATE_COLUMNS,
 ]
+# The column of a row that won a search: how many cells it was chosen from.
+SEARCHED = "searched"
 REFERENCE_PREFIXES = ("baseline/", "theory/")
 _NUMBER_TYPES = {name: kind for name, kind in COLUMNS.items() if kind != "str"}
 _AXES = ("model", "metric", "input", "step", "sigma", "layer")
 _SAMPLES = ("dataset", "probe_size", "test_size", "shots", "label_noise")
-_TAKEN_NAMES = {*COLUMNS, *REPLICATE_COLUMNS, "folder", "grid", "resolution", "weights", "shape"}
+_TAKEN_NAMES = {*COLUMNS, *REPLICATE_COLUMNS, SEARCHED, "folder", "grid", "resolution", "weights", "shape"}
 
 
 def is_part(column: str) -> bool:
@@ -224,6 +226,19 @@ def latest(table: pd.DataFrame) -> pd.DataFrame:
     step = table["step"].fillna(-1)
     owners = [table[name] for name in ("model", "dataset", "subset_size", "seed", "input", "metric")]
     return table[step == step.groupby(owners, dropna=False).transform("max")]
+
+
+def named_by_folder(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the column that `read_results` adds. Models of one name in several folders take their folder's."""
+    if "folder" not in table.columns:
+        return table
+    names = {}
+    for model, folders in table.groupby("model")["folder"].unique().items():
+        for folder in folders:
+            ending = distinct_ending(folder, [other for other in folders if other != folder])
+            names[model, folder] = f"{model} ({ending})" if len(folders) > 1 else model
+    models = [names[owner] for owner in zip(table["model"], table["folder"], strict=True)]
+    return table.assign(model=models).drop(columns="folder")
 
 
 def has_history(table: pd.DataFrame) -> bool:

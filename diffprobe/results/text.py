@@ -9,11 +9,22 @@ from diffprobe.results.summary import (
     can_compare,
     choosing_samples,
     curve_of,
+    is_choice,
     leading_curves,
     peak_columns,
     reported_row,
+    samples_to_settle,
 )
-from diffprobe.results.table import IF_CHOSEN, has_history, is_part, latest, lower_is_better, series, variant_note
+from diffprobe.results.table import (
+    IF_CHOSEN,
+    SEARCHED,
+    has_history,
+    is_part,
+    latest,
+    lower_is_better,
+    series,
+    variant_note,
+)
 
 
 def as_text(table: pd.DataFrame) -> str:
@@ -32,7 +43,7 @@ def _steps(table: pd.DataFrame) -> str:
     """A line for the chosen cell of each series at each step."""
     lines = ["Each step's chosen cell:"]
     for rows in series(table.dropna(subset="step").sort_values(["model", "step"], kind="stable")):
-        row = rows.iloc[0] if len(rows) == 1 else reported_row(rows)
+        row = reported_row(rows)
         if row is not None:
             lines.append(f"  {row['model']}, {_title(rows, table)}, step {row['step']}: {_value(row)}")
     return "\n".join(lines)
@@ -70,12 +81,12 @@ def _grid(table: pd.DataFrame) -> str:
 
 def _sentences(rows: pd.DataFrame, table: pd.DataFrame) -> list[str]:
     start = f"  {rows['model'].iloc[0]}, {_title(rows, table)}:"
-    row = rows.iloc[0] if len(rows) == 1 else reported_row(rows)
+    row = reported_row(rows)
     if row is None:
         lines = [f"{start} from {rows['value'].min():.4g} to {rows['value'].max():.4g}; no score chooses among these"]
     else:
         lines = [f"{start} {_value(row)}"]
-        if len(rows) > 1:
+        if is_choice(rows):
             lines.append(_choice(row))
         if pd.notna(row["note"]):
             lines.append(row["note"])
@@ -109,6 +120,8 @@ def _place(row: pd.Series) -> str:
 
 def _choice(row: pd.Series) -> str:
     text = f"chosen by {row['validation']:.4g} on {choosing_samples(row)}"
+    if pd.notna(row.get(SEARCHED)):
+        text = f"the winner among {row[SEARCHED]:,} cells; it has {row['validation']:.4g} on {choosing_samples(row)}"
     if pd.notna(row["validation_n"]):
         text += f" ({row['validation_n']:,})"
     if pd.notna(row[IF_CHOSEN["n"]]):
@@ -122,6 +135,17 @@ def _shape(curve: pd.DataFrame) -> str:
     found = curve_of(curve)
     peak = peak_columns(curve, found)
     best = "minimum" if lower_is_better(curve) else "peak"
+    place = f"between sigma {peak['peak_from']:.4g} and {peak['peak_to']:.4g}"
     if found.first == found.last:
-        return f"{found.shape}; {best} at sigma {peak['peak_sigma']:.4g}"
-    return f"{found.shape}; {best} between sigma {peak['peak_from']:.4g} and {peak['peak_to']:.4g}"
+        place = f"at sigma {peak['peak_sigma']:.4g}"
+    text = f"{found.shape}; {best} {place}"
+    return f"{text}. {_what_would_settle(curve)}" if found.shape == "inconclusive" else text
+
+
+def _what_would_settle(curve: pd.DataFrame) -> str:
+    settled = samples_to_settle(curve)
+    if settled is None:
+        return "It has a dip, so more samples would not give it a simple shape."
+    count, shape = settled
+    kind = "training" if curve["split"].iloc[0] == "train" else curve["split"].iloc[0]
+    return f"If the values held, about {count:,} {kind} samples would show it to be {shape}."

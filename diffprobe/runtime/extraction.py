@@ -157,6 +157,11 @@ class Extractor:
             self.cache.put_on_writer({keys[outlet]: array for outlet, array in fresh.items()}, self.ranks)
         return arrays | fresh
 
+    def cached(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, Tensor]:
+        """What `extract` would not have to compute. Collective."""
+        self.admit(outlets)
+        return {} if self.cache is None else self._read_cache(self._keys(forward_pass, outlets))
+
     def extract_once(self, split: Split, tap: Tap) -> Tensor:
         """A plain encoder's features. They are kept for all models and steps that share the store. Collective."""
         forward_pass = ForwardPass(split, None)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from diffprobe.datasets import Split
 from diffprobe.encoders import Tap
 from diffprobe.encoders.readouts import MEAN
 from diffprobe.files import atomic, file_name
@@ -22,7 +21,7 @@ def export_features(job: SweepJob, folder: Path) -> None:
     shared: dict[str, Any] = {"classes": np.array(list(samples.data.classes), str)}
     for role, split in splits.items():
         shared[f"{role}_labels"] = split.targets.numpy()
-        shared[f"{role}_names"] = _sample_names(role, split)
+        shared[f"{role}_names"] = np.array(split.sample_names(), str)
     for sigma, kind in product(job.grid.sigmas, job.grid.inputs):
         extracted = {}
         for role, split in splits.items():
@@ -37,10 +36,6 @@ def export_features(job: SweepJob, folder: Path) -> None:
                 arrays["sigma"] = sigma
             with atomic(folder / _name(sigma, kind, tap, extractor.conditions.name)) as file:
                 np.savez(file, **arrays)
-
-
-def _sample_names(role: str, split: Split) -> np.ndarray:
-    return np.array([split.names[row] if split.names else f"{role}/{row}" for row in split.index.tolist()], str)
 
 
 def _name(sigma: float | None, kind: str, tap: Tap, condition: str | None) -> str:

@@ -108,8 +108,7 @@ def _claim(folder: Path, sweep: Sweep, lock: ExitStack) -> Results:
     manifest = _manifest_of_sweep(folder)
     results = Results.read(folder)
     members = _members_of(manifest, results)
-    if reason := objection(members, _member(sweep)):
-        raise InputError(f"{folder} holds other results ({reason}); choose another folder")
+    _require_no_objection(folder, members, sweep)
     dataset = sweep.protocol["dataset"]
     before = manifest.get("fingerprints", {})
     now = sweep.fingerprints(results.sigmas())
@@ -132,6 +131,16 @@ def _claim(folder: Path, sweep: Sweep, lock: ExitStack) -> Results:
     }
     write_manifest(folder, content, sweep.ranks)
     return results
+
+
+def check_folder(folder: Path, sweep: Sweep) -> None:
+    """Raises now if the sweep's rows could not join the folder's later."""
+    _require_no_objection(folder, _members_of(_manifest_of_sweep(folder), Results.read(folder)), sweep)
+
+
+def _require_no_objection(folder: Path, members: list[Member], sweep: Sweep) -> None:
+    if reason := objection(members, _member(sweep)):
+        raise InputError(f"{folder} holds other results ({reason}); choose another folder")
 
 
 def _manifest_of_sweep(folder: Path) -> dict[str, Any]:

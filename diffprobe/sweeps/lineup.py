@@ -9,6 +9,7 @@ from pathlib import Path
 
 from diffprobe.encoders import Encoder, Provenance
 from diffprobe.errors import InputError
+from diffprobe.files import distinct_ending
 from diffprobe.loading import load_with
 from diffprobe.loading.checkpoints import checkpoints_of
 from diffprobe.loading.options import LoadOptions
@@ -121,16 +122,8 @@ def _named_apart(entries: list[_Entry]) -> list[_Entry]:
         sources = {other.provenance.source for other in entries if other.provenance.name == own.name}
         name = own.name
         if own.source is not None and len(sources) > 1:
-            name = _distinct_ending(own.source, [source for source in sources if source and source != own.source])
+            name = distinct_ending(own.source, [source for source in sources if source and source != own.source])
         uses[name, own.step] += 1
         count = uses[name, own.step]
         named.append(_changed(entry, name=name if count == 1 else f"{name} ({count})"))
     return named
-
-
-def _distinct_ending(path: str, others: Sequence[str]) -> str:
-    parts = Path(path).parts
-    for length in range(1, len(parts)):
-        if all(Path(other).parts[-length:] != parts[-length:] for other in others):
-            return "/".join(parts[-length:])
-    return path

@@ -11,6 +11,7 @@ from diffprobe.datasets import open_data
 from diffprobe.datasets.opening import with_training_data
 from diffprobe.encoders import Encoder
 from diffprobe.runtime.cache import FeatureCache
+from diffprobe.runtime.extraction import Extractor
 from diffprobe.runtime.latents import LatentStore
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.folder import first_model_in
@@ -21,7 +22,7 @@ from diffprobe.sweeps.sweep import Sweep
 
 @dataclass
 class Planner:
-    """What all models of a sweep share. The fields are arguments of `diffprobe.sweep`."""
+    """What all models of a sweep share. All but the last field are arguments of `diffprobe.sweep`."""
 
     data: Any
     options: SweepOptions
@@ -30,6 +31,7 @@ class Planner:
     resolution: int | list[int] | None = None
     data_args: dict[str, Any] | None = None
     cache: bool = True
+    extractor_kind: type[Extractor] = Extractor
 
     @cached_property
     def _latent_store(self) -> LatentStore:
@@ -41,7 +43,17 @@ class Planner:
         if any(metric.needs_training_data for metric in self.options.metric_objects()):
             splits = with_training_data(splits, model, self.data_root)
         store = self._latent_store
-        sweep = Sweep(model, splits, self.options, self.ranks, store.cache, store, first_name, self.resolution)
+        sweep = Sweep(
+            model,
+            splits,
+            self.options,
+            self.ranks,
+            store.cache,
+            store,
+            first_name,
+            self.resolution,
+            self.extractor_kind,
+        )
         sweep.check_conventions()
         return sweep
 

@@ -1,5 +1,6 @@
 """A model and its baselines on one data set, under one protocol."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,10 +12,11 @@ from diffprobe.datasets.probe_samples import ProbeSamples
 from diffprobe.datasets.resizing import Resolution
 from diffprobe.datasets.training_data import seen_by
 from diffprobe.denoisers import Denoiser
-from diffprobe.encoders import Encoder
+from diffprobe.encoders import Encoder, Tap
 from diffprobe.errors import InputError
 from diffprobe.files import digest
-from diffprobe.metrics import Metric, MetricContext
+from diffprobe.metrics import Cell, Metric, MetricContext
+from diffprobe.metrics.catalog import distinct
 from diffprobe.results.table import Row
 from diffprobe.runtime.cache import FeatureCache
 from diffprobe.runtime.conditions import ConditionLike, conditions_for
@@ -50,11 +52,13 @@ class Sweep:
         latent_store: LatentStore | None = None,
         first_name: str | None = None,
         resolution: Resolution = None,
+        extractor_kind: type[Extractor] = Extractor,
     ) -> None:
         model = fitted_to(data, model, resolution)
         self.options = options
         self.ranks = ranks
         self.cache = cache
+        self._extractor_kind = extractor_kind
         self.latent_store = latent_store or LatentStore(cache)
         self.is_first_model = first_name in (None, model.provenance.name)
         self.seed = (model.provenance.seed or 0) if options.seed is None else options.seed
@@ -64,12 +68,25 @@ class Sweep:
         metrics = options.metric_objects()
         grid = self._grid(model, metrics)
         context = self._context(model, options.condition, seen_by(model, data))
-        self.main = SweepJob(context, grid, metrics, model.provenance)
-        self.jobs = [self.main]
-        self._given = [self.main]
+        self._baselines = [open_baseline(given, context, resolution) for given in options.baselines]
+        self._make_jobs(SweepJob(context, grid, metrics, model.provenance))
+
+    def _make_jobs(self, main: SweepJob) -> None:
+        self.main = main
+        self.jobs = [main]
+        self._given = [main]
         self._closed_forms: list[Row] = []
-        for given in options.baselines:
-            self._add_baseline(open_baseline(given, self.main.context, resolution))
+        for baseline in self._baselines:
+            self._add_baseline(baseline)
+
+    def narrowed_to(self, cell: Cell, metrics: Sequence[Metric], extra_columns: Row) -> "Sweep":
+        """The same sweep at one of its cells. The model keeps its extractor."""
+        assert isinstance(cell.outlet, Tap)
+        main = self.main
+        grid = Grid([cell.sigma], [cell.input], [cell.outlet], [cell.outlet])
+        narrow = copy.copy(self)
+        narrow._make_jobs(SweepJob(main.context, grid, distinct(metrics), main.provenance, extra_columns))
+        return narrow
 
     def _grid(self, model: Encoder, metrics: Sequence[Metric]) -> Grid:
         options = self.options
@@ -87,7 +104,7 @@ class Sweep:
     def _context(self, model: Encoder, condition: ConditionLike, seen: Split | None) -> MetricContext:
         options = self.options
         conditions = conditions_for(model, condition, self.samples.data)
-        extractor = Extractor(
+        extractor = self._extractor_kind(
             model,
             self.ranks,
             self.seed,

@@ -87,3 +87,10 @@ def test_a_users_network_is_imported_only_when_named(cli):
     del sys.modules["own_net"]
     assert "--network" in cli("layers", "run", fails=True) and "own_net" not in sys.modules
     assert "6 x 8 x 8" in cli("layers", "run", "--network", "own_net.Net")
+
+
+def test_a_models_help_is_short_and_names_the_built_in_networks(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("fit", "--model.help", "Diffusion")
+    text = capsys.readouterr().out
+    assert len(text.splitlines()) < 150 and "--model.lr" in text and "DDPMpp" in text and "torch.nn.ReLU" not in text
