@@ -3,8 +3,10 @@ import shlex
 import sys
 from pathlib import Path
 
+import diffusers
 import numpy as np
 import pytest
+from diffusers_parts import unet
 from helpers import ROOT, toy_arrays
 from PIL import Image
 
@@ -24,6 +26,8 @@ def test_the_manuals_examples_run(page, cli):
     for index, (image, label) in enumerate(zip(arrays["train_images"], arrays["train_labels"], strict=True)):
         Path(f"photos/{label}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(f"photos/{label}/{index}.png")
+    # A folder is taken before a hub model of its name.
+    diffusers.DDPMPipeline(unet(), diffusers.DDPMScheduler()).save_pretrained("google/ddpm-cifar10-32")
     sys.path.append(str(Path.cwd()))
     namespace = {"__name__": "example"}
     for language, mark, text in examples(page):

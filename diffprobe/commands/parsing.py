@@ -31,9 +31,9 @@ class Parser(ArgumentParser):
 
     classes: ClassVar[dict[str, list[str]]] = {}
 
-    def format_help(self) -> str:
+    def format_help(self, *formatter: Any) -> str:
         """jsonargparse lists every subclass that has been imported, which for a network are all of torch's layers."""
-        text = _KNOWN_SUBCLASSES.sub("", super().format_help())
+        text = _KNOWN_SUBCLASSES.sub("", super().format_help(*formatter))
         choices = [
             f"  {key}: {', '.join(names)}\n" for key, names in self.classes.items() if re.search(rf"[-.]{key} ", text)
         ]

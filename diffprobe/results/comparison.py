@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from diffprobe.errors import InputError, listed
-from diffprobe.results.differences import Seeds, difference, holm, mean_over_seeds
+from diffprobe.results.differences import Seeds, Uncertain, difference, holm, mean_over_seeds
 from diffprobe.results.runs import MeasuredRun
 from diffprobe.results.summary import can_compare, reported_row
 from diffprobe.results.table import SEARCHED, Row, as_table, cell_text, identity_columns, lower_is_better, series
@@ -121,7 +121,7 @@ def _lines(by_variant: dict[Variant, list[_Measured]], reference: Variant) -> li
     }
     for (variant, gap), p in zip(gaps.items(), holm([gap.p_value() for gap in gaps.values()]), strict=True):
         low, high = gap.interval()
-        verdict = _verdict(gap.value, p, chosen[variant], chosen[reference])
+        verdict = _verdict(gap, p, chosen[variant], chosen[reference])
         lines[variant] |= {"difference": gap.value, "difference_low": low, "difference_high": high}
         lines[variant] |= {"p": p, "verdict": verdict}
     return list(lines.values())
@@ -145,10 +145,11 @@ def _line(variant: Variant, cells: pd.DataFrame) -> Row:
     return line
 
 
-def _verdict(gap: float, p: float, cells: pd.DataFrame, of_reference: pd.DataFrame) -> str:
+def _verdict(gap: Uncertain, p: float, cells: pd.DataFrame, of_reference: pd.DataFrame) -> str:
+    """`p` has been adjusted for the number of variants, and the interval has not."""
     if p >= _LEVEL:
-        return "no clear difference"
-    verdict = "better" if (gap < 0) == lower_is_better(cells) else "worse"
+        return "not clear among this many variants" if abs(gap.value) > gap.margin() else "no clear difference"
+    verdict = "better" if (gap.value < 0) == lower_is_better(cells) else "worse"
     return verdict if min(len(cells), len(of_reference)) > 1 else f"{verdict}, for one seed"
 
 

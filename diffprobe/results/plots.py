@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -64,15 +65,21 @@ def overlay(table: pd.DataFrame) -> Figure | None:
     """Each model's mean over its seeds, on shared axes. None if no row has a level."""
     if not table["sigma"].notna().any():
         return None
-    return curves(over_seeds(table), "Curves are means over the seeds, whose spread the bands include.")
+    note = "Curves are means over the seeds, whose spread the bands include."
+    return curves(over_seeds(table), note, own_colours=False)
 
 
-def curves(table: pd.DataFrame, note: str = "") -> Figure:
-    """A panel for each metric, with each series at its chosen layer, or else at every layer."""
+def curves(table: pd.DataFrame, note: str = "", own_colours: bool = True) -> Figure:
+    """A panel for each metric, with each series at its chosen layer, or else at every layer.
+
+    Without their `own_colours`, the models take the palette's in turn, which are the easiest to tell apart.
+    """
     metrics = list(table.loc[table["sigma"].notna(), "metric"].unique())
     caption = f"{', '.join(table['dataset'].unique())}: {tested_on(table)} {note}".strip()
     figure, axes = _panels_in_rows(len(metrics), caption, (4.6, 3.6))
     shades: dict[tuple[str, str], Any] = {}
+    if not own_colours:
+        shades = {(model, ""): shade for model, shade in zip(table["model"].unique(), cycle(PALETTE + MORE_COLOURS))}
     for ax, metric in zip(axes, metrics, strict=True):
         _metric_panel(ax, table[table["metric"] == metric], shades)
     _put_legends_below(figure)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from diffprobe.files import distinct_ending
 from diffprobe.results.comparison import compare_runs
 from diffprobe.results.comparison_text import readable
 from diffprobe.results.csv_files import read_csv
@@ -24,7 +25,7 @@ from diffprobe.results.variants import count_runs
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 h2 { border-top: 1px solid #ddd; padding-top: 1.2rem; overflow-wrap: anywhere }
-img { max-width: 100%; max-height: 52rem; display: block; margin: 1rem 0 }
+img { max-width: 100%; max-height: 52rem; margin: .5rem 0; vertical-align: top }
 div, pre { overflow-x: auto } pre { background: #f6f6f6; padding: 1rem; font-size: 13px }
 table { border-collapse: collapse; margin: 1rem 0; font-size: 13px } summary { cursor: pointer; color: #0072B2 }
 th, td { text-align: left; padding: .25rem .5rem; border-bottom: 1px solid #e4e4e4; white-space: nowrap }
@@ -43,9 +44,11 @@ _FINDINGS_SHOWN = ["value", "ci_low", "ci_high", "n", "validation", "chosen_on",
 def report(roots: Sequence[Path]) -> str:
     """A comparison of the runs in or under `roots`, then a section for each folder, with the figures first."""
     titles = {}
-    for root in roots:
+    places = [str(root.resolve()) for root in roots]
+    for root, place in zip(roots, places, strict=True):
+        name = distinct_ending(place, [other for other in places if other != place])
         for folder in sorted(result_folders(root), key=lambda folder: "figure" not in read_manifest(folder)):
-            titles[folder] = escape((root.absolute().name / folder.relative_to(root)).as_posix())
+            titles[folder] = escape((name / folder.relative_to(root)).as_posix())
     links = []
     sections = []
     for index, (folder, title) in enumerate(titles.items()):

@@ -33,7 +33,7 @@ def test_a_run_folder_and_its_commands(cli):
     cli("sample", "run", "--out", "drawn", "--samples", 5, "--sampler", "ancestral", "--steps", 4)
     assert np.load("drawn/samples.npz")["samples"].shape == (5, 8, 8, 3)
     cli("report", "run")
-    assert Path("run/report.html").read_text().count("<img") == 4 + 3 + 3  # validate and test have no history
+    assert Path("run/report.html").read_text().count("<img") == 6 + 3 + 3  # validate and test have no steps
 
 
 @pytest.mark.parametrize("first", ["--trainer.max_steps=6", "--trainer.max_epochs=1", "--max_samples=100"])

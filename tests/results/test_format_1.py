@@ -80,7 +80,7 @@ def test_a_setting_that_the_manifest_does_not_settle_stays_empty():
 
 def test_the_report_opens_them_and_changes_nothing(cli):
     cli("report", ".", "--out=report.html")
-    assert Path("report.html").read_text("utf-8").count("<img") == 3
+    assert Path("report.html").read_text("utf-8").count("<img") == 1 + 4 + 1  # both, the run, the sweep
     assert Path("run/results.csv").read_bytes() == (FIXTURES / "run/results.csv").read_bytes()
 
 
