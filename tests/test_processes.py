@@ -123,6 +123,13 @@ def test_two_ranks_measure_what_one_does(cli):
     assert Path("dense-one/segmentation.png").read_bytes() == Path("dense-two/segmentation.png").read_bytes()
     assert Path("run/feature_maps.png").exists()
 
+    search = ["search", "run", "--data=larger.npz", "--sigmas=[0.1,1]", "--layers=enc.*", "--batch_size=64"]
+    np.savez("larger.npz", **toy_arrays(600, 30))
+    finish(start(*search, "--devices=2", "--out=found-two", "--cache=false"))
+    cli(*search, "--out=found-one")
+    for name in ("race.csv", "probe.safetensors"):
+        assert Path("found-one", name).read_bytes() == Path("found-two", name).read_bytes()
+
     test = [
         "test",
         "--config=config.yaml",

@@ -121,7 +121,7 @@ def _place(row: pd.Series) -> str:
 def _choice(row: pd.Series) -> str:
     text = f"chosen by {row['validation']:.4g} on {choosing_samples(row)}"
     if pd.notna(row.get(SEARCHED)):
-        text = f"the winner among {row[SEARCHED]:,} cells; it has {row['validation']:.4g} on {choosing_samples(row)}"
+        text = f"chosen among {row[SEARCHED]:,} cells, with {row['validation']:.4g} on {choosing_samples(row)}"
     if pd.notna(row["validation_n"]):
         text += f" ({row['validation_n']:,})"
     if pd.notna(row[IF_CHOSEN["n"]]):
