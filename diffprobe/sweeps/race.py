@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from diffprobe.datasets import Split
 from diffprobe.datasets.probe_samples import ProbeSamples
 from diffprobe.datasets.subsets import stratified_rows
+from diffprobe.errors import InputError
 from diffprobe.metrics import Cell, Estimate, Metric, MetricContext
 from diffprobe.progress import progress_bar
 from diffprobe.sweeps.executor import execute
@@ -75,10 +76,12 @@ def _score(job: SweepJob, metric: Metric, cells: Sequence[Cell], context: Metric
     with progress_bar(plan.sample_count, "search", "sample", shown=extractor.ranks.is_writer) as bar:
         extractor.advance = bar.update
         for scores in execute(plan, context):
-            for measurement in filter(wanted.__contains__, scores):
-                score = scores[measurement]
-                found[wanted[measurement]] = score.validation if context is job.context else score.estimate
-    return {cell: estimate for cell, estimate in found.items() if estimate is not None}
+            for measurement, score in scores.items():
+                estimate = score.validation if context is job.context else score.estimate
+                if estimate is None:
+                    raise InputError(f"{metric.name} gives no `validation`, so it cannot choose a cell; use sweep")
+                found[wanted[measurement]] = estimate
+    return found
 
 
 def _contexts(whole: MetricContext) -> list[MetricContext]:

@@ -1,5 +1,6 @@
 """A search from end to end: the race, the winner on everything, and its probe."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -78,9 +79,10 @@ class Search:
         if winner.input not in inputs:  # a metric such as ICR always looks at noisy input, but the probe need not
             winner = replace(winner, input=inputs[0])
         self._measure(winner)
-        probe = Probe(
-            self._record(winner), self._tensors(winner), self.sweep.main.model, _tap(winner).readout, self.sweep.ranks
-        )
+        model = self.sweep.main.model
+        if isinstance(self._given, Encoder):  # its owner may train it on
+            model = copy.deepcopy(model)
+        probe = Probe(self._record(winner), self._tensors(winner), model, _tap(winner).readout, self.sweep.ranks)
         self._extractor.release()
         if (folder := self._folder) is not None and self.sweep.ranks.is_writer:
             write_csv(folder / "race.csv", pd.DataFrame(_race_rows(rounds)))
@@ -95,8 +97,6 @@ class Search:
                     self._extractor.recall(forward_pass, grid.taps)
         rounds = []
         for finished in race(self.sweep.main, self.metric):
-            if not finished.kept:
-                raise InputError(f"{self.metric.name} gives no `validation`, so it cannot choose a cell")
             for cell in finished.scores.keys() - set(finished.kept):
                 self._extractor.forget(cell.sigma, cell.input, cell.outlet)
             rounds.append(finished)
@@ -144,15 +144,18 @@ class Search:
         order = self.sweep.samples.classes.argsort()
         return {"centre": linear.centre.cpu(), "weight": linear.weight.cpu()[order], "bias": linear.bias.cpu()[order]}
 
+    def _found(self) -> dict[str, Any]:
+        row = reported_row(select(self.table[~is_reference(self.table)], metric=self.metric.name))
+        assert row is not None
+        estimate = {name: float(row[name]) for name in ("value", "ci_low", "ci_high")}
+        return {"metric": self.metric.name, "n": int(row["n"])} | estimate
+
     def _record(self, winner: Cell) -> ProbeRecord:
         samples = self.sweep.samples
         model = self.sweep.main.model
-        row = reported_row(select(self.table[~is_reference(self.table)], metric=self.metric.name))
-        assert row is not None
-        load_options = {
-            name: _location(value) if name == "vae" else value for name, value in asdict(self._load_options).items()
-        }
+        load_options = asdict(replace(self._load_options, vae=_location(self._load_options.vae)))
         del load_options["network"]
+        labels = sorted(samples.classes.tolist()) if self._has_probe else []
         return ProbeRecord(
             model=None if isinstance(self._given, Encoder) else _location(self._given),
             load_options=load_options,
@@ -166,11 +169,8 @@ class Search:
             readout=_tap(winner).readout.name,
             seed=self.sweep.seed,
             precision=self._extractor.precision,
-            classes=[samples.data.classes[label] for label in sorted(samples.classes.tolist())]
-            if self._has_probe
-            else [],
-            found={"metric": self.metric.name, "n": int(row["n"])}
-            | {name: float(row[name]) for name in ("value", "ci_low", "ci_high")},
+            classes=[samples.data.classes[label] for label in labels],
+            found=self._found(),
             asked=self._asked(),
         )
 

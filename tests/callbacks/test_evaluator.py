@@ -16,6 +16,7 @@ from helpers import (
     write_config,
 )
 from lightning.pytorch.callbacks import EMAWeightAveraging, StochasticWeightAveraging, WeightAveraging
+from tqdm import tqdm
 
 import diffprobe
 from diffprobe.callbacks import CSNR, Evaluator, LinearProbe
@@ -32,6 +33,15 @@ def test_callbacks_do_not_change_the_weights(cli):
     fit(cli, *(f"--{key}=null" for key in ("probe", "csnr", *EXTRAS)), out="bare")
     fit(cli, "--seed_everything=1", "--probe=null", out="other")
     assert same_weights("run", "bare") and not same_weights("run", "other")
+
+
+def test_the_training_bar_shows_the_latest_probe(cli, monkeypatch):
+    shown = []
+    monkeypatch.setattr(tqdm, "set_postfix_str", lambda bar, text, refresh: shown.append(text))
+    write_config(changes={"csnr": None, "trainer.max_epochs": 2})
+    fit(cli)
+    best = results("run").query("step == 4")["validation"].max()
+    assert "probe_accuracy" not in shown[0] and shown[2].endswith(f", probe_accuracy {best:.3g}")
 
 
 def test_lightnings_callbacks_monitor_the_curve(cli):

@@ -225,7 +225,7 @@ def fetched(monkeypatch):
     """Stands in for the hub, whose every repository is the folder `remote`. It lists the files that were asked for."""
     files = []
 
-    def snapshot_download(hub_id, revision, allow_patterns):
+    def snapshot_download(hub_id, revision, allow_patterns, tqdm_class):
         for path in Path("remote").rglob("*.*"):
             name = path.relative_to("remote").as_posix()
             if any(fnmatch(name, pattern) for pattern in allow_patterns):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from diffusers_parts import unet
-from helpers import save_picture, small_denoiser, toy_arrays, toy_images, toy_scenes
+from helpers import randomised, save_picture, small_denoiser, toy_arrays, toy_images, toy_scenes
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -16,7 +16,7 @@ from torch import nn
 
 import diffprobe
 from diffprobe import InputError
-from diffprobe.metrics import Cell, proportion
+from diffprobe.metrics import Cell, CellMetric, Score, mean_of, proportion
 from diffprobe.sweeps.race import survivors
 
 SIGMAS = [0.01, 0.1, 0.3, 1, 3, 10]
@@ -141,6 +141,8 @@ def test_a_saved_probe_keeps_its_condition_and_imports_nothing_that_it_names():
     probe = diffprobe.search(model, arrays, "out", sigmas=0.1, layers="bottleneck", condition=1, precision=32)
     expected = model.features(toy_images(arrays), 0.1, condition=1)[probe.layer]
     np.testing.assert_allclose(diffprobe.load_probe("out", model).features(arrays["test_images"]), expected, atol=1e-4)
+    randomised(model)
+    np.testing.assert_allclose(probe.features(arrays["test_images"]), expected, atol=1e-4)
     with pytest.raises(InputError, match="given as an object"):
         diffprobe.load_probe("out")
     Path("planted.py").write_text("raise SystemExit('imported')")
@@ -166,3 +168,14 @@ def test_mistakes_are_named_before_any_pass(passes, options, message):
     with pytest.raises(InputError, match=message):
         diffprobe.search(small_denoiser(), toy_arrays(), **options)
     assert not passes
+
+
+def test_a_metric_of_ones_own_that_gives_no_validation_is_named():
+    class Norm(CellMetric):
+        name = "norm"
+
+        def score(self, context, train, test):
+            return Score(mean_of(test.norm(dim=1)))
+
+    with pytest.raises(InputError, match="norm gives no `validation`"):
+        diffprobe.search(small_denoiser(), toy_arrays(), metrics=Norm(), layers="bottleneck")
