@@ -169,7 +169,7 @@ def search(settings: Settings) -> Iterator[Comparison]:
     for switch in [switch for switch in settings.switches if "compile" not in switch]:
         peer = run_case("all_layers", model=MODEL, data="searched.npz", timestep=SEARCHED_TIMESTEPS[1], switch=switch)
         peer = replace(peer, seconds=peer.seconds * len(SEARCHED_TIMESTEPS))
-        name = f"hooks + scikit-learn {switch}, one level's time x {len(SEARCHED_TIMESTEPS)}"
+        name = f"hooks + scikit-learn {switch}".strip() + f", one level's time x {len(SEARCHED_TIMESTEPS)}"
         yield Comparison(job, name, ours, peer, ours.value > peer.value - 0.01)
     for data, sizes in (("flowers102", ["--test_size=2000"]), (str(data_root() / "cifar100_part.npz"), [])):
         ours, whole = _map_and_search(data, *sizes)
