@@ -7,7 +7,7 @@ import re
 import sys
 import unicodedata
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,9 +48,10 @@ def file_name(text: str, kept: str = ".=+-") -> str:
     return re.sub(rf"[^\w{re.escape(kept)}]+", "-", os.fsdecode(text.encode(sys.getfilesystemencoding(), "replace")))
 
 
-def distinct_ending(path: str, others: Sequence[str]) -> str:
-    """As few of a path's last parts as tell it from the others."""
+def distinct_ending(path: str, paths: Iterable[str]) -> str:
+    """As few of a path's last parts as tell it from the other `paths`."""
     parts = Path(path).parts
+    others = [other for other in paths if other != path]
     for length in range(1, len(parts)):
         if all(Path(other).parts[-length:] != parts[-length:] for other in others):
             return "/".join(parts[-length:])

@@ -1,6 +1,6 @@
 """From whatever a user gives as data to splits that fit a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -88,11 +88,11 @@ def _as_asked(data: Any, model: Encoder, settings: _Settings) -> DataSplits:
     return in_colour_for(model.shape, splits)
 
 
-def fitted_to(data: DataSplits, model: Encoder, resolution: Resolution) -> Encoder:
-    """The model for these data. Only a `resolution` that the user asks for changes the size at which a network runs."""
+def fitted_to(shape: Sequence[int], model: Encoder, resolution: Resolution) -> Encoder:
+    """The model for such samples. Only a `resolution` that the user asks for changes the size its network runs at."""
     if resolution is not None:
         model = model.at_resolution(resolution)
-    return model.sized_for(data.train.shape)
+    return model.sized_for(shape)
 
 
 def with_training_data(data: DataSplits, model: Encoder, root: str | None = None) -> DataSplits:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from diffprobe.encoders.base import Encoder
 from diffprobe.encoders.discovery import Anatomy
 from diffprobe.encoders.layouts import Layout
+from diffprobe.encoders.pixels import rounded_to_bytes
 from diffprobe.encoders.provenance import Provenance
 from diffprobe.encoders.taps import Recorder
 
@@ -21,6 +22,5 @@ class Inception(Encoder):
         self.recipe = "inception"
 
     def observe(self, x: Tensor, recorder: Recorder) -> None:
-        colours = ((x.expand(-1, 3, -1, -1) + 1) * 127.5).round().clamp(0, 255).byte()
-        (pooled,) = self.network(colours)
+        (pooled,) = self.network(rounded_to_bytes(x.expand(-1, 3, -1, -1)))
         recorder.record("pool", pooled)

@@ -15,6 +15,11 @@ from diffprobe.encoders.taps import Recorder, Tap
 LARGEST_SIDE = 32
 
 
+def rounded_to_bytes(images: Tensor) -> Tensor:
+    """[-1, 1] -> uint8 of the same shape."""
+    return images.add(1).mul_(127.5).round_().clamp_(0, 255).byte()
+
+
 class Pixels(Encoder):
     """The sample as its own feature vector. Images above 32 x 32 are averaged down to that.
 

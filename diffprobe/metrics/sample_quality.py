@@ -8,6 +8,7 @@ from torch import Tensor
 
 from diffprobe.datasets import Split
 from diffprobe.datasets.splits import whole_split
+from diffprobe.encoders.pixels import rounded_to_bytes
 from diffprobe.errors import InputError, require_count
 from diffprobe.metrics.base import Score
 from diffprobe.metrics.context import MetricContext
@@ -78,7 +79,7 @@ class _SampleDistance(OfSamples):
 def _as_saved(samples: Tensor) -> Split:
     """Images are rounded to bytes, as real ones are."""
     if samples.ndim == 4:
-        samples = ((samples + 1) * 127.5).round().byte()
+        samples = rounded_to_bytes(samples)
     return whole_split("generated", samples)
 
 

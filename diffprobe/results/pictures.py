@@ -6,12 +6,13 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from diffprobe.encoders.pixels import rounded_to_bytes
 from diffprobe.files import atomic
 
 
 def as_bytes(images: Tensor) -> np.ndarray:
     """(..., C, H, W) in [-1, 1] -> uint8 (..., H, W, C)."""
-    return images.add(1).mul_(127.5).round_().clamp_(0, 255).byte().movedim(-3, -1).cpu().numpy()
+    return rounded_to_bytes(images).movedim(-3, -1).cpu().numpy()
 
 
 def mosaic(images: Tensor, columns: int) -> np.ndarray:

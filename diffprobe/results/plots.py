@@ -151,10 +151,15 @@ def layer_map(rows: pd.DataFrame, variant: str = "") -> Figure:
     if best is not None:
         interval = f"[{best['ci_low']:.3f}, {best['ci_high']:.3f}]"
         caption += f" Framed: {best['value']:.3f} {interval}, chosen on {choosing_samples(best)}."
-    size = (3.2 + 0.55 * rows["sigma"].nunique(), max(2.6, 1.4 + 0.21 * rows["layer"].nunique()))
+    size = _map_size(rows["layer"].nunique(), rows["sigma"].nunique())
     figure, (ax,) = panels(1, 1, caption, size)
     heat_map(ax, rows)
     return figure
+
+
+def _map_size(lines: int, columns: int) -> tuple[float, float]:
+    """The width and height in inches."""
+    return 3.2 + 0.55 * columns, max(2.6, 1.4 + 0.21 * lines)
 
 
 def history(table: pd.DataFrame) -> Figure:
@@ -209,7 +214,7 @@ def _step_map(rows: pd.DataFrame, by: str, fixed: str, variant: str) -> Figure:
     caption = f"{', '.join(filter(None, facts))}."
     if rows["validation"].notna().any():
         caption += f" Framed: the best of these cells on {choosing_samples(first)}."
-    figure, (ax,) = panels(1, 1, caption, (3.2 + 0.55 * len(shown), max(2.6, 1.4 + 0.21 * rows[by].nunique())))
+    figure, (ax,) = panels(1, 1, caption, _map_size(rows[by].nunique(), len(shown)))
     heat_map(ax, rows[rows["step"].isin(shown)], by, across="step")
     return figure
 

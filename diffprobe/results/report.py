@@ -46,7 +46,7 @@ def report(roots: Sequence[Path]) -> str:
     titles = {}
     places = [str(root.resolve()) for root in roots]
     for root, place in zip(roots, places, strict=True):
-        name = distinct_ending(place, [other for other in places if other != place])
+        name = distinct_ending(place, places)
         for folder in sorted(result_folders(root), key=lambda folder: "figure" not in read_manifest(folder)):
             titles[folder] = escape((name / folder.relative_to(root)).as_posix())
     links = []

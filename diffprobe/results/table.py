@@ -235,7 +235,7 @@ def named_by_folder(table: pd.DataFrame) -> pd.DataFrame:
     names = {}
     for model, folders in table.groupby("model")["folder"].unique().items():
         for folder in folders:
-            ending = distinct_ending(folder, [other for other in folders if other != folder])
+            ending = distinct_ending(folder, folders)
             names[model, folder] = f"{model} ({ending})" if len(folders) > 1 else model
     models = [names[owner] for owner in zip(table["model"], table["folder"], strict=True)]
     return table.assign(model=models).drop(columns="folder")

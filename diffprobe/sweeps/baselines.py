@@ -82,7 +82,7 @@ def open_baseline(given: str | Path | Encoder, context: MetricContext, resolutio
     if isinstance(given, str) and given in _NAMED:
         return _NAMED[given](context)
     encoder = given if isinstance(given, Encoder) else _load(given)
-    encoder = fitted_to(context.samples.data, encoder, resolution)
+    encoder = fitted_to(context.samples.data.train.shape, encoder, resolution)
     name = encoder.provenance.name
     if not name.startswith(REFERENCE_PREFIXES):
         name = f"baseline/{name}"

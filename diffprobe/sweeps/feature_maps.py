@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -22,7 +22,7 @@ from diffprobe.runtime.conventions import require_right_convention
 from diffprobe.runtime.extraction import Extractor, ForwardPass
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.sweeps.job import require_fitting_shapes
-from diffprobe.sweeps.options import as_list
+from diffprobe.sweeps.options import Options, as_list
 
 FEATURE_MAPS = "feature_maps"
 _DEFAULT_LEVELS = 5
@@ -33,7 +33,7 @@ _GAP = 2
 
 
 @dataclass(kw_only=True, eq=False)
-class PictureOptions:
+class PictureOptions(Options):
     """What to show.
 
     Args:
@@ -61,11 +61,6 @@ class PictureOptions:
                 setattr(self, name, as_list(getattr(self, name)))
         require_count(images=self.images)
         require_choice("input", self.input, ("clean", "noisy"))
-
-    @classmethod
-    def taken_from(cls, values: Any) -> "PictureOptions":
-        """From the entries of a mapping that are options; it may hold others."""
-        return cls(**{option.name: values[option.name] for option in fields(cls)})
 
 
 def principal_colours(maps: Tensor, guide: Tensor) -> Tensor:
@@ -95,7 +90,7 @@ class FeatureMaps:
     def __init__(
         self, model: Encoder, data: DataSplits, options: PictureOptions, ranks: Ranks, resolution: Resolution = None
     ) -> None:
-        model = fitted_to(data, model, resolution)
+        model = fitted_to(data.train.shape, model, resolution)
         require_fitting_shapes(data, model, model.provenance.name)
         if len(model.shape) != 3:
             raise InputError(f"pictures of feature maps need images, and {data.name} holds vectors")

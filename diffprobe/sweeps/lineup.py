@@ -122,7 +122,7 @@ def _named_apart(entries: list[_Entry]) -> list[_Entry]:
         sources = {other.provenance.source for other in entries if other.provenance.name == own.name}
         name = own.name
         if own.source is not None and len(sources) > 1:
-            name = distinct_ending(own.source, [source for source in sources if source and source != own.source])
+            name = distinct_ending(own.source, filter(None, sources))
         uses[name, own.step] += 1
         count = uses[name, own.step]
         named.append(_changed(entry, name=name if count == 1 else f"{name} ({count})"))

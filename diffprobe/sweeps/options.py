@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Self
 
 from diffprobe.encoders import Encoder, Readout
 from diffprobe.encoders.readouts import as_readout
@@ -19,8 +19,18 @@ _EXTENSIBLE = (
 )
 
 
+@dataclass(eq=False)
+class Options:
+    """What the options of a sweep and of a picture share."""
+
+    @classmethod
+    def taken_from(cls, values: Any) -> Self:
+        """From the entries of a mapping that are options; it may hold others."""
+        return cls(**{option.name: values[option.name] for option in fields(cls)})
+
+
 @dataclass(kw_only=True, eq=False)
-class SweepOptions:
+class SweepOptions(Options):
     """What to measure.
 
     Args:
@@ -98,11 +108,6 @@ class SweepOptions:
         require_share(label_noise=self.label_noise)
         if self.shots and self.probe_size:
             raise InputError("give shots or probe_size, not both")
-
-    @classmethod
-    def taken_from(cls, values: Any) -> "SweepOptions":
-        """From the entries of a mapping that are options; it may hold others."""
-        return cls(**{option.name: values[option.name] for option in fields(cls)})
 
     def values(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in fields(SweepOptions)}

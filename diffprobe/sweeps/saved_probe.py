@@ -13,6 +13,7 @@ from torch import Tensor
 
 from diffprobe.datasets import Split
 from diffprobe.datasets.new_samples import new_samples
+from diffprobe.datasets.opening import fitted_to
 from diffprobe.encoders import Encoder
 from diffprobe.encoders.readouts import READOUTS, ReadoutLike, as_readout
 from diffprobe.errors import InputError, reading
@@ -176,9 +177,7 @@ def _model_of(
     model = (
         given if isinstance(given, Encoder) else load_with(given, LoadOptions(**record.load_options, network=network))
     )
-    if record.resolution is not None:
-        model = model.at_resolution(record.resolution)
-    model = model.sized_for(record.shape)
+    model = fitted_to(record.shape, model, record.resolution)
     if weights_of(model) != record.weights:
         raise InputError(
             f"{model.provenance.name} is not the model that the probe was fitted on, or has been trained since; "

@@ -54,7 +54,7 @@ class Sweep:
         resolution: Resolution = None,
         extractor_kind: type[Extractor] = Extractor,
     ) -> None:
-        model = fitted_to(data, model, resolution)
+        model = fitted_to(data.train.shape, model, resolution)
         self.options = options
         self.ranks = ranks
         self.cache = cache
