@@ -20,6 +20,7 @@ from diffprobe.files import atomic
 from diffprobe.workarounds.lightning_internals import take_over_sigterm
 
 _LOSSES_READ_AT_ONCE = 20  # reading a loss waits for the device, so it is not done on every step
+_STEPS_BETWEEN_AGREEMENTS = 10
 _LARGEST_SHARE_OF_TIME = 0.02
 
 
@@ -116,7 +117,7 @@ class SafeCheckpoint(Checkpoint):
     ) -> None:
         if outputs and "loss" in outputs:
             self._unread_losses.append(outputs["loss"])
-        if ends_step(trainer, batch_idx):
+        if ends_step(trainer, batch_idx) and (self._is_due(trainer) or _may_wait(trainer)):
             self.poll(trainer, unread_losses=_LOSSES_READ_AT_ONCE)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -141,8 +142,7 @@ class SafeCheckpoint(Checkpoint):
         if not self._is_training:
             return
         step = trainer.global_step
-        is_scheduled = _falls_on(step, self.every_n_steps) or _falls_on(step, self.keep_every_n_steps)
-        must_save = must_save or is_scheduled or ends_training(trainer)
+        must_save = must_save or self._is_due(trainer)
         alarms = self._own_alarms(must_save, unread_losses).of_all_ranks(trainer)
         saves = bool(must_save or alarms.overdue or alarms.signal) and step > self._saved_step
         if alarms.diverged or (saves and not _has_finite_weights(trainer.lightning_module)):
@@ -154,6 +154,10 @@ class SafeCheckpoint(Checkpoint):
             if trainer.is_global_zero:
                 print(f"\nStopped at step {step} and saved. The same command resumes the run.")
             raise SystemExit(128 + alarms.signal)
+
+    def _is_due(self, trainer: Trainer) -> bool:
+        step = trainer.global_step
+        return _falls_on(step, self.every_n_steps) or _falls_on(step, self.keep_every_n_steps) or ends_training(trainer)
 
     def _own_alarms(self, must_save: bool, unread_losses: int) -> _Alarms:
         overdue = time.monotonic() > self._next_save_time
@@ -177,9 +181,15 @@ class SafeCheckpoint(Checkpoint):
         self._next_save_time = end + max(self.every_n_seconds, (end - start) / _LARGEST_SHARE_OF_TIME)
 
 
+def _may_wait(trainer: Trainer) -> bool:
+    """GPUs agree through their own queues of work, so they are asked only now and then."""
+    agrees_on_gpus = trainer.world_size > 1 and trainer.strategy.root_device.type == "cuda"
+    return not agrees_on_gpus or _falls_on(trainer.global_step, _STEPS_BETWEEN_AGREEMENTS)
+
+
 def _falls_on(step: int, period: int | None) -> bool:
     return period is not None and step % period == 0
 
 
 def _has_finite_weights(module: LightningModule) -> bool:
-    return all(weight.isfinite().all() for weight in module.parameters())
+    return bool(torch.stack([weight.isfinite().all() for weight in module.parameters()]).all())

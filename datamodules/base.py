@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningDataModule
 
-from diffprobe.datamodules.batches import EvaluationBatches, Shard, TrainingBatches
+from diffprobe.datamodules.batches import EvaluationBatches, PrefetchedBatches, Shard, TrainingBatches
 from diffprobe.datasets import DataSpec
 from diffprobe.datasets.specs import NAMED
 from diffprobe.datasets.splits import DataSplits
 from diffprobe.datasets.training_samples import PlainSamples
 from diffprobe.errors import InputError, checks_keywords, require_positive
 from diffprobe.randomness import run_seed
+from diffprobe.transfer import sent
 
 
 def absolute(path: str | Path | None) -> str | None:
@@ -69,7 +70,7 @@ class DataModule(LightningDataModule):
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         if device.type == "cpu":
             return batch
-        return tuple(part.to(device, non_blocking=True) for part in batch)
+        return tuple(sent(part, device) for part in batch)
 
     def train_dataloader(self) -> TrainingBatches:
         trainer = self.trainer
@@ -87,7 +88,8 @@ class DataModule(LightningDataModule):
         # A module that works in latents has them made once, and not at every step.
         prepare = getattr(trainer.lightning_module, "training_samples", None)
         samples = prepare(seen, self.splits.mirrored) if prepare else PlainSamples(seen)
-        return TrainingBatches(
+        kind = PrefetchedBatches if trainer.strategy.root_device.type == "cuda" else TrainingBatches
+        return kind(
             seen, samples, self.batch_size, steps, self.splits.mirrored, run_seed(), lambda: trainer.global_step, shard
         )
 

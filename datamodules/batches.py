@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -78,6 +79,25 @@ class TrainingBatches:
             first = number * size
             pieces.append(_shuffle(size, self.seed, number)[max(start - first, 0) : stop - first])
         return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
+
+
+class PrefetchedBatches(TrainingBatches):
+    """The same batches. Each is read in a thread while the GPU works on the one before."""
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        with ThreadPoolExecutor(1) as reader:
+            expected = None
+            for batch_idx in range(len(self)):
+                step = self.current_step()
+                wanted = step, self.shard.rows(self.batch_size, batch_idx)
+                if wanted != expected:
+                    reading = reader.submit(self.batch, *wanted)
+                batch = reading.result()
+                if (batch_idx + 1) % self.shard.accumulation == 0:
+                    step += 1
+                expected = step, self.shard.rows(self.batch_size, batch_idx + 1)
+                reading = reader.submit(self.batch, *expected)
+                yield batch
 
 
 @lru_cache(maxsize=2)

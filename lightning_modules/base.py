@@ -27,6 +27,8 @@ from diffprobe.denoisers.weightings import as_weighting
 from diffprobe.encoders import Provenance
 from diffprobe.errors import InputError, checks_keywords, require_positive, require_share
 from diffprobe.files import described, differences
+from diffprobe.lightning_modules.batch_splitting import split_to_fit
+from diffprobe.lightning_modules.compiling import compile_in_place, repays_compiling
 from diffprobe.lightning_modules.ema import MovingAverage
 from diffprobe.lightning_modules.loss_terms import LossTerm, LossTerms
 from diffprobe.lightning_modules.muon import hidden_matrices
@@ -72,6 +74,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         init_from: Train this model further: anything that `diffprobe.load` opens. It brings its own network.
         prompt: If that model takes text: the text for all samples.
         check_convention: Stop if that model denoises clearly better under another preconditioning.
+        compile_network: Use torch.compile. By default only for a long run of a built-in network in bf16 on a GPU.
     """
 
     per_level: ClassVar[bool] = False
@@ -102,6 +105,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         init_from: str | None = None,
         prompt: str | None = None,
         check_convention: bool = True,
+        compile_network: bool | None = None,
     ) -> None:
         super().__init__()
         require_positive(ema_half_life=ema_half_life, ema_rampup=ema_rampup)
@@ -128,6 +132,7 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
             )
 
         self.optimizer_choice = OptimizerChoice(optimizer, lr, weight_decay)
+        self.compile_network = compile_network
         self.warmup_samples = warmup_samples
         self.moving_average = MovingAverage(ema_half_life, ema_rampup) if ema_half_life else None
         self.label_dropout = label_dropout
@@ -169,6 +174,8 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
         self.seed = run_seed()
         if not hasattr(self, "network"):
             self._build()
+        if stage == "fit":
+            split_to_fit(self, self.trainer)
 
     def _build(self) -> None:
         shape = self.data.seen.shape
@@ -236,19 +243,42 @@ class DenoisingModule(step_overhead.CheapHookNames, LightningModule, ABC):
 
     def on_train_start(self) -> None:
         check_whole_steps(self.trainer)
+        if self._compiles():
+            compile_in_place(self.network)
+
+    def _compiles(self) -> bool:
+        if self.compile_network is None:
+            return not self.loss_terms and repays_compiling(self.network, self.trainer)
+        return self.compile_network
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
         clean, labels = batch
-        clean = self._encoded(clean)
         trainer = self.trainer
         part = batch_idx % trainer.accumulate_grad_batches * trainer.world_size + trainer.global_rank
-        reseed(clean.device, self.seed, "training", trainer.global_step, part)  # keys dropout as well
-        sigma = self.draw(len(clean), clean.device)
-        noise = torch.randn_like(clean)
-        noisy_batch = NoisyBatch(clean, labels, sigma, noise, self.conditioning.for_training(labels))
+        parts = trainer.accumulate_grad_batches * trainer.world_size
+        reseed(clean.device, self.seed, "training", trainer.global_step, 0)  # keys dropout as well
+        noisy_batch = self.noised(clean, labels, part, parts)
+        if part:
+            reseed(clean.device, self.seed, "training", trainer.global_step, part)
+        return self.training_loss(noisy_batch)
+
+    def noised(self, clean: Tensor, labels: Tensor, part: int = 0, parts: int = 1) -> NoisyBatch:
+        """One of a step's equal parts. All of the step is drawn, so the gradient is the same however it is divided."""
+        clean = self._encoded(clean)
+        count = parts * len(clean)
+        rows = slice(part * len(clean), (part + 1) * len(clean))
+        sigma = self.draw(count, clean.device)
+        noise = torch.randn(count, *clean.shape[1:], dtype=clean.dtype, device=clean.device)
+        condition = self.conditioning.for_training(labels if parts == 1 else labels.repeat(parts))
+        if parts == 1:
+            return NoisyBatch(clean, labels, sigma, noise, condition)
+        sigma = sigma if self.per_level else sigma[rows]
+        return NoisyBatch(clean, labels, sigma, noise[rows].clone(), None if condition is None else condition[rows])
+
+    def training_loss(self, batch: NoisyBatch) -> Tensor:
         if self.loss_terms:
-            return self.loss_terms.added_to(self.loss, self.network, noisy_batch)
-        return self.loss(self.network, noisy_batch)
+            return self.loss_terms.added_to(self.loss, self.network, batch)
+        return self.loss(self.network, batch)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         weights = [*self.network.parameters(), *self.loss_terms.parameters()]

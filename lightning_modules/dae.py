@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from diffprobe.denoisers.loss import NoisyBatch
 from diffprobe.errors import InputError
 from diffprobe.lightning_modules.base import DenoisingModule
+from diffprobe.transfer import sent
 
 
 class PerNoiseDAE(DenoisingModule):
@@ -23,7 +24,7 @@ class PerNoiseDAE(DenoisingModule):
         super().setup(stage)
 
     def draw(self, count: int, device: torch.device) -> Tensor:
-        return torch.tensor(self.sigmas, device=device)[:, None]
+        return sent(torch.tensor(self.sigmas), device)[:, None]
 
     def loss(self, network: nn.Module, batch: NoisyBatch) -> Tensor:
         """The sum of the members' losses."""

@@ -5,6 +5,7 @@ from typing import Any
 from lightning.pytorch import callbacks, strategies
 
 from diffprobe.errors import InputError
+from diffprobe.runtime.devices import require_supported
 
 _OWN_AVERAGE = "the network is built after it has copied the module; use model.ema_half_life"
 _FIXED_BATCH = "batches, the budget and resuming all count on one batch size; set it in the config"
@@ -23,6 +24,7 @@ _SHARDING = (strategies.FSDPStrategy, strategies.DeepSpeedStrategy, strategies.M
 
 
 def check_trainer(trainer: Any) -> None:
+    require_supported(trainer.strategy.root_device)
     if trainer.precision in ("bf16-true", "16-true", "64-true"):
         raise InputError(f"precision {trainer.precision} is not supported; use 32 or bf16-mixed")
     if isinstance(trainer.strategy, _SHARDING):

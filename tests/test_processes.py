@@ -157,14 +157,24 @@ def test_two_nodes_under_torchrun_train_as_accumulation_does(cli):
     pd.testing.assert_frame_equal(results("run"), results("alone"), rtol=1e-3)
 
 
-def test_slurm_tasks_share_a_run():
+SLURM_JOB = {"SLURM_JOB_NAME": "job", "SLURM_NODEID": "0", "SLURM_NODELIST": "127.0.0.1", "SLURM_NNODES": "1"}
+
+
+def test_slurm_tasks_share_a_run_with_no_option():
     write_config()
-    job = {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "2", "SLURM_JOB_NAME": "job", "SLURM_NODEID": "0"}
-    job |= {"SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    arguments = [*FIT, "--config=hardware/slurm", "--trainer.devices=2"]
-    for task in [start(*arguments, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"]:
-        finish(task)
+    job = SLURM_JOB | {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "1"}
+    job |= {"MASTER_PORT": str(free_port())}
+    outputs = [start(*FIT, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"]
+    assert ["2 processes" in finish(task) for task in outputs] == [True, False]
     assert '"processes": 2' in Path("run/manifest.json").read_text()
+
+
+def test_a_slurm_job_of_one_task_starts_a_process_for_each_device():
+    write_config()
+    job = SLURM_JOB | {"SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+    finish(start(*FIT, "--config=hardware/slurm", "--trainer.devices=2", **job))
+    finish(start("sweep", "run", "--sigmas=0.1", "--devices=2", "--out=swept", **job))
+    assert all('"processes": 2' in Path(folder, "manifest.json").read_text() for folder in ("run", "swept"))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")

@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from diffprobe.commands.launching import announce, launch
 from diffprobe.commands.parsing import Parser, command_parser
-from diffprobe.commands.shared_options import add_devices, launch
+from diffprobe.commands.shared_options import add_devices
 from diffprobe.datasets import Split, open_data
 from diffprobe.datasets.specs import NAMED
 from diffprobe.errors import InputError
@@ -35,6 +36,7 @@ def main(name: str, arguments: list[str]) -> None:
     as_table = out.suffix.lower() == ".csv"
     if as_table:
         probe.require_classes()
+    announce(ranks, probe.record.precision)
     split, truth = _samples(probe, config)
     features = probe.features_of(split)
     if not ranks.is_writer:

@@ -11,6 +11,7 @@ from diffprobe.paper.jobs import runs_of
 from diffprobe.paper.reproduce import draw, gather, run_shard
 from diffprobe.paper.runner import Runner
 from diffprobe.paper.scale import Scale
+from diffprobe.runtime.devices import default_device, hardware_line
 
 
 def main(name: str, arguments: list[str]) -> None:
@@ -23,6 +24,8 @@ def main(name: str, arguments: list[str]) -> None:
     if config.dry_run:
         print(dry_run(runner, sources))
         return
+    if not config.plot_only:
+        print(hardware_line(default_device(), runner.runs_at_once(config.jobs), "auto"), flush=True)
     if config.shard:
         run_shard(runner, sources, *_shard(config.shard), config.jobs)
         return

@@ -26,6 +26,7 @@ _MAY_CHANGE = [
     "max_samples",
     "ckpt_path",
     "checkpoint*",
+    "model.init_args.compile_network",
     "trainer.max_*",
     "trainer.min_*",
     "trainer.devices",

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from diffprobe.commands.launching import announce, launch
 from diffprobe.commands.parsing import Parser, command_parser
-from diffprobe.commands.shared_options import add_devices, add_model, launch, load_model
+from diffprobe.commands.shared_options import add_devices, add_model, load_model
 from diffprobe.errors import InputError, require_positive
 from diffprobe.files import atomic
 from diffprobe.progress import progress_bar
@@ -30,6 +31,7 @@ def main(name: str, arguments: list[str]) -> None:
     conditions = conditions_for(model, config.condition)
     ranks = launch(config)
     extractor = Extractor(model, ranks, config.seed, config.precision, config.batch_size, conditions)
+    announce(ranks, extractor.precision)
     with progress_bar(config.samples, "sample", "sample", shown=ranks.is_writer) as bar:
         extractor.advance = bar.update
         samples = generate(extractor, config.samples, config.sampler, config.steps)

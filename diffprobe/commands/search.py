@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from diffprobe.commands.launching import announce, launch
 from diffprobe.commands.parsing import Parser, command_parser, expanded
-from diffprobe.commands.shared_options import add_data, add_devices, add_model, launch, load_options
+from diffprobe.commands.shared_options import add_data, add_devices, add_model, load_options
 from diffprobe.results.text import as_text
 from diffprobe.sweeps.options import SweepOptions
 from diffprobe.sweeps.planner import Planner
@@ -21,6 +22,7 @@ def main(name: str, arguments: list[str]) -> None:
     planner = Planner(config.data, options, ranks, config.data_root, config.resolution, config.data_args, config.cache)
     out = Path(config.out).expanduser()
     search = Search(config.model, load_options(config), planner, out)
+    announce(ranks, search.sweep.precision)
     if not ranks.is_writer:
         search.run()
         return

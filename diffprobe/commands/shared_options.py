@@ -1,23 +1,13 @@
 """The options of the model, the data and the devices, which several commands have."""
 
-import os
-from typing import Any, NamedTuple
-
-import torch
+from typing import Any
 
 from diffprobe.commands.parsing import Parser
 from diffprobe.denoisers.preconditioning import PRECONDITIONINGS
 from diffprobe.encoders import Encoder
-from diffprobe.errors import InputError, require_choice, require_positive
 from diffprobe.loading import load_with
 from diffprobe.loading.options import LoadOptions
-from diffprobe.runtime.ranks import Ranks
 from diffprobe.user_code import import_named
-
-
-class Processes(NamedTuple):
-    per_node: int = 1
-    nodes: int = 1
 
 
 def add_model(parser: Parser, several: bool = False) -> None:
@@ -49,33 +39,6 @@ def add_data(parser: Parser) -> None:
 
 
 def add_devices(parser: Parser) -> None:
-    parser.add_argument("--devices", type=int | None, help="processes on each node; by default one, or torchrun's")
-    parser.add_argument("--num_nodes", type=int | None, help="nodes, under SLURM")
+    parser.add_argument("--devices", type=int | None, help="processes on each node; by default one, or the launcher's")
+    parser.add_argument("--num_nodes", type=int | None, help="by default one, or the launcher's")
     parser.add_argument("--accelerator", default="auto", help="auto, cpu or cuda")
-
-
-def torchrun_processes() -> Processes:
-    """One process on one node, unless torchrun started this one."""
-    if "LOCAL_WORLD_SIZE" not in os.environ:
-        return Processes()
-    per_node = int(os.environ["LOCAL_WORLD_SIZE"])
-    return Processes(per_node, int(os.environ["WORLD_SIZE"]) // per_node)
-
-
-def launch(config: Any) -> Ranks:
-    """Starts or joins the other processes. A single one does not wait for Lightning to be imported."""
-    require_choice("accelerator", config.accelerator, ("auto", "cpu", "cuda"))
-    require_positive(devices=config.devices, num_nodes=config.num_nodes)
-    started = torchrun_processes()
-    devices = config.devices or started.per_node
-    nodes = config.num_nodes or started.nodes
-    cuda = config.accelerator == "cuda" or (config.accelerator == "auto" and torch.cuda.is_available())
-    if cuda and devices > torch.cuda.device_count():
-        raise InputError(f"{devices} GPUs were asked for, and there are {torch.cuda.device_count()}")
-    if devices * nodes == 1:
-        return Ranks() if cuda else Ranks(torch.device("cpu"))
-    from lightning.fabric import Fabric
-
-    fabric = Fabric(accelerator="cuda" if cuda else "cpu", strategy="ddp", devices=devices, num_nodes=nodes)
-    fabric.launch()
-    return Ranks(fabric.device, fabric.global_rank, fabric.world_size)

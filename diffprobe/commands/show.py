@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from diffprobe.commands.launching import announce, launch
 from diffprobe.commands.parsing import Parser, command_parser, expanded
-from diffprobe.commands.shared_options import add_data, add_devices, add_model, launch, load_model
+from diffprobe.commands.shared_options import add_data, add_devices, add_model, load_model
 from diffprobe.datasets import open_data
 from diffprobe.results.grids import grid_figure
 from diffprobe.results.style import save
@@ -20,7 +21,9 @@ def main(name: str, arguments: list[str]) -> None:
     model = load_model(config)
     data = open_data(config.data, model, config.data_root, config.resolution, config.data_args)
     ranks = launch(config)
-    picture = FeatureMaps(model, data, options, ranks, config.resolution).draw()
+    maps = FeatureMaps(model, data, options, ranks, config.resolution)
+    announce(ranks, maps.extractor.precision)
+    picture = maps.draw()
     if ranks.is_writer:
         save(grid_figure(picture), out / FEATURE_MAPS)
         print(f"Drew {out / FEATURE_MAPS}.png")

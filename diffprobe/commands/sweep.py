@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from diffprobe.commands.launching import announce, launch
 from diffprobe.commands.parsing import Parser, command_parser, expanded
-from diffprobe.commands.shared_options import add_data, add_devices, add_model, launch, load_options
+from diffprobe.commands.shared_options import add_data, add_devices, add_model, load_options
 from diffprobe.results.text import as_text
 from diffprobe.sweeps.folder import default_folder, run_in_folder
 from diffprobe.sweeps.lineup import Lineup
@@ -22,6 +23,7 @@ def main(name: str, arguments: list[str]) -> None:
     planner = Planner(config.data, options, ranks, config.data_root, config.resolution, config.data_args, config.cache)
     out = Path(config.out).expanduser() if config.out else None
     first, sweeps = planner.plan_all(lineup, out)
+    announce(ranks, first.precision)
     if ranks.is_writer:
         print(first.samples.data.description(), flush=True)
     out = out or default_folder(first, lineup.names if len(lineup) > 1 else ())

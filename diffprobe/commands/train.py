@@ -19,9 +19,14 @@ from diffprobe import callbacks, datamodules
 from diffprobe.callbacks.predictions import PredictionWriter
 from diffprobe.callbacks.progress import TrainingLoss
 from diffprobe.callbacks.trainer_state import results_folder
+from diffprobe.commands.launching import (
+    announce,
+    require_all_started,
+    started_processes,
+    with_cluster_environment,
+)
 from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded
 from diffprobe.commands.run_folder import RunFolder
-from diffprobe.commands.shared_options import torchrun_processes
 from diffprobe.datamodules import DataModule
 from diffprobe.denoisers.checkpoint import LAST, read_checkpoint
 from diffprobe.errors import InputError, require_positive
@@ -32,6 +37,7 @@ from diffprobe.results.store import Results
 from diffprobe.results.table import latest
 from diffprobe.results.text import as_text
 from diffprobe.runtime.devices import default_device, has_fast_bf16
+from diffprobe.runtime.ranks import Ranks
 from diffprobe.user_code import allow_imports_from_working_folder
 
 REQUESTS = {
@@ -49,6 +55,7 @@ _UNFOUNDED_WARNINGS = (
     "You're resuming from a checkpoint that ended",
     r"Found \d+ module\(s\) in eval mode",
     "The number of training batches",
+    "The `srun` command is available",
     "LightningCLI's args parameter",
     "Total length of `list` across ranks is zero",
     "Using `DistributedSampler` with the dataloaders",
@@ -72,7 +79,7 @@ class TrainingCLI(LightningCLI):
 
     def __init__(self, command: str, arguments: list[str]) -> None:
         self.command = command
-        processes = torchrun_processes()
+        processes = started_processes()
         super().__init__(
             DenoisingModule,
             DataModule,
@@ -81,7 +88,6 @@ class TrainingCLI(LightningCLI):
             save_config_callback=None,
             seed_everything_default=0,
             trainer_defaults={
-                "accelerator": default_device().type,
                 "devices": processes.per_node,
                 "num_nodes": processes.nodes,
                 "enable_model_summary": False,
@@ -118,6 +124,9 @@ class TrainingCLI(LightningCLI):
             raise InputError("trainer.barebones would turn off the checkpoints and the results; fit needs them")
         settings: dict[str, Any] = dict(given) | self._budget()
         settings["default_root_dir"] = self.folder
+        if given.accelerator == "auto":  # Lightning would take Apple's MPS, or leave an NVIDIA card idle
+            settings["accelerator"] = default_device().type
+        settings["plugins"] = with_cluster_environment(given.plugins)
         settings["precision"] = given.precision or self._precision()
         settings["callbacks"] = self._callbacks()
         settings["enable_progress_bar"] = True  # the bar also logs the loss, and hides itself if it is not wanted
@@ -125,7 +134,9 @@ class TrainingCLI(LightningCLI):
             settings["logger"] = TensorBoardLogger(self.folder, name="", version="", default_hp_metric=False)
         if given.benchmark is None and not given.deterministic:
             settings["benchmark"] = True
-        return Trainer(**settings)
+        trainer = Trainer(**settings)
+        require_all_started(trainer.num_devices, trainer.num_nodes)
+        return trainer
 
     def _tell_model_of_checkpoint(self) -> None:
         asked = self._asked_checkpoint()
@@ -184,6 +195,7 @@ class TrainingCLI(LightningCLI):
 
     def execute(self) -> None:
         asked = self._asked_checkpoint()
+        announce(Ranks.of(self.trainer), self.trainer.precision)
         if self.trainer.is_global_zero:
             self._print_data()
         if self.command != "fit":

@@ -9,9 +9,11 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
+from diffprobe.datasets.scaling import Storage
 from diffprobe.datasets.subsets import first_of_each, stratified_rows
 from diffprobe.errors import InputError, listed
 from diffprobe.theory import Mixture
+from diffprobe.transfer import sent
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Split:
     """
 
     role: str
-    storage: Tensor
+    storage: Storage
     index: Tensor
     labels: Tensor
     names: Sequence[str] = ()
@@ -59,7 +61,7 @@ class Split:
 
     def samples(self, rows: Tensor | slice = slice(None), device: torch.device | None = None) -> Tensor:
         """float32 (len(rows), ...), with images in [-1, 1]."""
-        x = self.storage.index_select(0, self.index[rows]).to(device)
+        x = sent(self.storage.index_select(0, self.index[rows]), device)
         if x.dtype == torch.uint8:
             return x.float().div_(127.5).sub_(1)
         return x
@@ -95,7 +97,7 @@ class Split:
         return content.hexdigest()[:32]
 
 
-def whole_split(role: str, storage: Tensor, labels: Tensor | None = None, names: Sequence[str] = ()) -> Split:
+def whole_split(role: str, storage: Storage, labels: Tensor | None = None, names: Sequence[str] = ()) -> Split:
     """A split of all the rows of `storage`."""
     labels = torch.full((len(storage),), -1) if labels is None else labels.long()
     return Split(role, storage, torch.arange(len(storage)), labels, names)
@@ -149,7 +151,7 @@ class DataSplits:
         """These data for the probes, and the other's for the denoiser."""
         return replace(self, seen=other.seen, mirrored=other.mirrored, origin=other.of_denoiser)
 
-    def with_storage(self, change: Callable[[Tensor], Tensor], attribute: str = "storage") -> "DataSplits":
+    def with_storage(self, change: Callable[[Any], Storage], attribute: str = "storage") -> "DataSplits":
         """All samples changed, such as to another size, or all `masks`. Splits that share them still do."""
         splits = {"train": self.train, "test": self.test, "seen": self.seen, "validation": self.validation}
         results: dict[int, Any] = {}

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from diffprobe.randomness import sample_noise
+from diffprobe.transfer import sent
 
 SMALLEST_AREA = 0.3
 LARGEST_ASPECT = 4 / 3
@@ -20,7 +21,7 @@ def augmented(x: Tensor, ids: Tensor, *key: int | str) -> Tensor:
     """One view of each image in x (B, C, H, W). Other data come back unchanged."""
     if x.ndim != 4:
         return x
-    uniform = torch.special.ndtr(sample_noise(ids, (8,), *key)).to(x.device)
+    uniform = sent(torch.special.ndtr(sample_noise(ids, (8,), *key)), x.device)
     return _jitter(_crop_and_flip(x, uniform[:, :5]), uniform[:, 5:])
 
 

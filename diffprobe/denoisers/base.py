@@ -11,6 +11,7 @@ from diffprobe.denoisers.levels import Levels
 from diffprobe.encoders import Encoder, Recorder
 from diffprobe.encoders.discovery import Anatomy
 from diffprobe.errors import InputError
+from diffprobe.transfer import sent
 
 if TYPE_CHECKING:
     from diffprobe.denoisers.spec import DenoiserSpec
@@ -54,8 +55,8 @@ class Denoiser(Encoder):
         if sigma is None:
             raise InputError(f"{self.provenance.name} is a denoiser, so it needs a noise level; give sigma")
         asked = torch.as_tensor(sigma, dtype=torch.float64).flatten().tolist()
-        levels = torch.tensor([self.levels.check(level) for level in asked], device=x.device)
-        return self.denoise(x, levels, None if condition is None else condition.to(x.device), recorder)
+        levels = sent(torch.tensor([self.levels.check(level) for level in asked]), x.device)
+        return self.denoise(x, levels, None if condition is None else sent(condition, x.device), recorder)
 
     def batch_condition(self, condition: int | Tensor | None, count: int) -> Tensor | None:
         if condition is None or self.condition_spec is None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from diffprobe.denoisers.preconditioning import Preconditioning
 from diffprobe.errors import InputError, require_positive
+from diffprobe.transfer import sent
 
 
 class NoiseDistribution(ABC):
@@ -72,7 +73,7 @@ def draw_sigmas(
 ) -> Tensor:
     """(count,): uniformly from `levels` if there are any, else from the distribution or the preconditioning's own."""
     if levels:
-        return torch.tensor(levels, device=device)[torch.randint(len(levels), (count,), device=device)]
+        return sent(torch.tensor(levels), device)[torch.randint(len(levels), (count,), device=device)]
     if distribution is None:
         return preconditioning.draw(count, device)
     return distribution.draw(count, device).clamp(preconditioning.levels.low, preconditioning.levels.high)

@@ -3,10 +3,12 @@
 import math
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from diffprobe.cache_files import scratch_array
 from diffprobe.datasets import Split
 from diffprobe.metrics.base import CellMetric, ClosedForm, Score
 from diffprobe.metrics.context import MetricContext
@@ -17,6 +19,7 @@ from diffprobe.theory import Mixture
 
 RANK = 5
 _MOST_VALUES_A_CLASS = 2**28
+_MOST_VALUES_AT_ONCE = 2**25
 
 
 def class_basis(samples: Tensor, rank: int = RANK) -> Tensor:
@@ -34,9 +37,12 @@ def subspace_energies(posterior: Tensor, labels: Tensor, bases: Tensor) -> tuple
 
     For estimates (N, D) with classes (N,), and orthonormal bases (classes, D, rank).
     """
-    columns = bases.double().transpose(0, 1).flatten(1)
-    coordinates = posterior.double() @ columns
-    energy = coordinates.square().unflatten(1, (len(bases), -1)).sum(2)
+    posterior = posterior.double()
+    energies = []
+    for group in bases.split(max(1, _MOST_VALUES_AT_ONCE // bases[0].numel())):
+        coordinates = posterior @ group.double().transpose(0, 1).flatten(1)
+        energies.append(coordinates.square().unflatten(1, (len(group), -1)).sum(2))
+    energy = torch.cat(energies, 1)
     is_own = F.one_hot(labels, len(bases)).bool()
     return (energy * is_own).sum(1), (energy * ~is_own).sum(1)
 
@@ -46,7 +52,8 @@ def csnr(posterior: Tensor, labels: Tensor, bases: Tensor) -> Estimate:
     from diffprobe.metrics.streaming import StreamingCSNR
 
     meter = StreamingCSNR(bases, sync_on_compute=False)
-    for estimates, classes in zip(posterior.split(1024), labels.split(1024), strict=True):
+    size = max(1, min(1024, _MOST_VALUES_AT_ONCE // posterior[0].numel()))
+    for estimates, classes in zip(posterior.split(size), labels.split(size), strict=True):
         meter.update(estimates, classes)
     return meter.estimate()
 
@@ -77,22 +84,25 @@ class CSNR(CellMetric):
 
 
 def _class_bases(context: MetricContext) -> Tensor:
-    """(classes, D, rank). All ranks build them together."""
+    """(classes, D, rank). All ranks build them together. Large ones lie on disk."""
     data = context.samples.data
     extractor = context.extractor
     if data.mixture:
         return data.mixture.bases
     # Encoding is costly, so a latent model's bases come from the probe's training samples alone.
     train = context.samples.train if extractor.encoder.is_latent else data.train
-    classes = [train.take(train.targets == label) for label in range(len(data.classes))]
-    for members in classes:
-        if len(members):
-            extractor.encode_once(members)
-    return torch.stack(extractor.ranks.distribute([partial(_basis_of, extractor, members) for members in classes]))
-
-
-def _basis_of(extractor: Extractor, members: Split) -> Tensor:
+    extractor.encode_once(train)
     size = math.prod(extractor.encoder.encoded_shape)
-    if not len(members):
+    bases = torch.from_numpy(scratch_array((len(data.classes), size, RANK), np.float32))
+    for labels in torch.arange(len(bases)).split(extractor.ranks.world):
+        jobs = [partial(_basis_of, extractor, train, label) for label in labels.tolist()]
+        bases[labels] = torch.stack(extractor.ranks.distribute(jobs))
+    return bases
+
+
+def _basis_of(extractor: Extractor, train: Split, label: int) -> Tensor:
+    size = math.prod(extractor.encoder.encoded_shape)
+    rows = (train.targets == label).nonzero()[: _MOST_VALUES_A_CLASS // size, 0]
+    if not len(rows):
         return torch.zeros(size, RANK)
-    return class_basis(extractor.encoded(members, slice(_MOST_VALUES_A_CLASS // size)).flatten(1)).cpu()
+    return class_basis(extractor.encoded(train, rows).flatten(1)).cpu()

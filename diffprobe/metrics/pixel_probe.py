@@ -11,6 +11,7 @@ from diffprobe.datasets import Split
 from diffprobe.datasets.masks import IGNORED
 from diffprobe.metrics.probes import Linear, linear_probe
 from diffprobe.randomness import stream
+from diffprobe.transfer import sent
 
 _MOST_LOGITS = 2**23
 
@@ -53,7 +54,7 @@ def sample_pixels(split: Split, total: int, seed: int) -> PixelSample:
 
 def features_at(maps: Tensor, points: Tensor) -> Tensor:
     """What enlarging `maps` (B, C, H, W) bilinearly would give at `points` (B, P, 2): (B, P, C)."""
-    grid = points.to(maps.device)[:, :, None]
+    grid = sent(points, maps.device)[:, :, None]
     return F.grid_sample(maps, grid, padding_mode="border", align_corners=False)[..., 0].transpose(1, 2)
 
 
@@ -71,14 +72,14 @@ class PixelProbe:
         classes, numbered = labels.unique(return_inverse=True)
         probe = linear_probe(features, numbered, len(classes), seed, groups=images, stratified=False)
         assert probe.linear is not None
-        return cls(probe.linear.to("cpu"), classes.cpu(), probe.c)
+        return cls(probe.linear.to(torch.device("cpu")), classes.cpu(), probe.c)
 
     def predictions(self, maps: Tensor, size: tuple[int, int]) -> Iterator[Tensor]:
         """The classes (B, *size) for maps (B, C, H, W), a few images at a time.
 
         The probe is linear, so enlarging its few logits is the same as enlarging the many features.
         """
-        classes = self.classes.to(maps.device)
+        classes = sent(self.classes, maps.device)
         logits = self.linear.to(maps.device)(maps.movedim(1, -1)).movedim(-1, 1)
         for part in logits.split(max(1, _MOST_LOGITS // (len(classes) * size[0] * size[1]))):
             yield classes[F.interpolate(part, size, mode="bilinear").max(1).indices]

@@ -13,6 +13,7 @@ from diffprobe.datasets.subsets import FOLDS, held_out
 from diffprobe.metrics.logistic import Regression
 from diffprobe.metrics.standardiser import Standardiser
 from diffprobe.randomness import keyed, stream
+from diffprobe.transfer import sent
 from diffprobe.workarounds.products import inner_products
 
 C_GRID = [4.0**power for power in range(-6, 6)]
@@ -30,8 +31,8 @@ class Linear:
     def __call__(self, features: Tensor) -> Tensor:
         return F.linear(features - self.centre, self.weight, self.bias)
 
-    def to(self, device: torch.device | str) -> "Linear":
-        return Linear(self.centre.to(device), self.weight.to(device), self.bias.to(device))
+    def to(self, device: torch.device) -> "Linear":
+        return Linear(sent(self.centre, device), sent(self.weight, device), sent(self.bias, device))
 
 
 @dataclass(frozen=True)
@@ -112,13 +113,12 @@ def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid
     best = _Choice(1 / (count * fallback_c), x.new_zeros(max(len(masks), 1), classes, width))
     if not len(masks):
         return best
-    folds, held = masks.nonzero().T
     search = Regression(x, labels, ~masks / (~masks).sum(1, keepdim=True), best.theta)
     lowest_loss = math.inf
     for c in grid:
         penalty = 1 / (count * c)
         search.solve(penalty, tolerance=1e-4)
-        loss = float(F.cross_entropy(search.logits[folds, :, held], labels[held]))
+        loss = search.mean_loss(masks)
         gain = lowest_loss - loss
         if gain > 0:
             lowest_loss = loss
@@ -152,8 +152,8 @@ def mlp_probe(
     x: Tensor, labels: Tensor, classes: int, seed: int = 0, width: int = 256, groups: Tensor | None = None
 ) -> Classifier:
     """A two-layer ReLU network on x (N, D), stopped on a held-out fifth. x may lie on another device."""
-    standardise = Standardiser(x)
     device = labels.device
+    standardise = Standardiser(x).to(device)
     is_held = held_out(labels, seed, 1, groups).any(0).cpu()
     held = is_held.nonzero()[:, 0]
     kept = (~is_held).nonzero()[:, 0]
@@ -163,12 +163,12 @@ def mlp_probe(
     optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
 
     def predict(samples: Tensor) -> Tensor:
-        return network(standardise(samples.to(device)))
+        return network(standardise(sent(samples, device)))
 
     @torch.enable_grad()
     def train_epoch(epoch: int) -> None:
         for rows in kept[torch.randperm(len(kept), generator=stream(seed, epoch))].split(128):
-            F.cross_entropy(predict(x[rows]), labels[rows]).backward()
+            F.cross_entropy(predict(x.index_select(0, sent(rows, x.device))), labels[sent(rows, device)]).backward()
             optimiser.step()
             optimiser.zero_grad()
 

@@ -18,6 +18,7 @@ from diffprobe.metrics.pixel_probe import PixelProbe, PixelSample, features_at, 
 from diffprobe.metrics.segmentation_picture import picture_size, predictions_beside_truth, shown_images
 from diffprobe.runtime.batching import joined
 from diffprobe.runtime.spool import Spool
+from diffprobe.transfer import sent
 from diffprobe.workarounds.heap import return_freed_memory
 
 _FEWEST_IMAGES = 2
@@ -140,7 +141,7 @@ def _counts(context: MetricContext, level: Level, split: Split, probes: Sequence
         return torch.cat(counts)
 
     def counting_taps(rows: slice) -> list[Tap]:
-        masks = split.masks_of(rows).to(context.device)
+        masks = sent(split.masks_of(rows), context.device)
         return [_reading(tap, partial(count, probe, masks)) for tap, probe in zip(level.taps, probes, strict=True)]
 
     return joined(context.extractor.stream(level.over(split), counting_taps), len(split))

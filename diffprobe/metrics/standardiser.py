@@ -14,5 +14,10 @@ class Standardiser:
         deviation = (squares.sum(0) / len(x)).sqrt()
         self.scale = torch.where(deviation > 1e-6 * self.mean.abs(), 1 / deviation, 0)
 
+    def to(self, device: torch.device) -> "Standardiser":
+        self.mean = self.mean.to(device)
+        self.scale = self.scale.to(device)
+        return self
+
     def __call__(self, x: Tensor) -> Tensor:
         return (x - self.mean.to(x.device)).mul_(self.scale.to(x.device))

@@ -82,14 +82,16 @@ class Runner:
     def _mark_finished(self, job: Run | Source, start: float) -> None:
         write_json(self.folder(job) / "finished.json", {"job": self._key(job), "seconds": time.monotonic() - start})
 
+    def runs_at_once(self, asked: int | None) -> int:
+        """On a CPU, single-threaded runs side by side get the most out of the cores."""
+        may_use_all_devices = torch.cuda.is_available() or self.fit_arguments
+        return asked or (1 if may_use_all_devices else min(torch.get_num_threads(), _MOST_RUNS_AT_ONCE))
+
     def train(self, runs: Sequence[Run], at_once: int | None = None) -> None:
-        """Each run is a process. On a CPU, single-threaded runs side by side get the most out of the cores."""
+        """Each run is a process."""
         pending = [run for run in runs if not self.is_finished(run)]
         cores = torch.get_num_threads()
-        if at_once is None:
-            may_use_all_devices = torch.cuda.is_available() or self.fit_arguments
-            at_once = 1 if may_use_all_devices else min(cores, _MOST_RUNS_AT_ONCE)
-        at_once = max(1, min(at_once, len(pending)))
+        at_once = max(1, min(self.runs_at_once(at_once), len(pending)))
         environment = dict(os.environ)
         if at_once > 1:
             environment["OMP_NUM_THREADS"] = str(max(1, cores // at_once))

@@ -11,11 +11,10 @@ from torch import Tensor
 from diffprobe.datasets import Split
 from diffprobe.datasets.views import augmented
 from diffprobe.encoders import Encoder, Tap
-from diffprobe.errors import RunError
 from diffprobe.files import digest
 from diffprobe.progress import progress_bar
 from diffprobe.randomness import sample_noise
-from diffprobe.runtime.batching import Advance, Batch, Batcher, no_progress
+from diffprobe.runtime.batching import Advance, Batch, Batcher, Compute, finite, joined, no_progress
 from diffprobe.runtime.cache import CacheKey, FeatureCache
 from diffprobe.runtime.conditions import Conditions
 from diffprobe.runtime.devices import default_batch_size, uses_bf16
@@ -30,6 +29,7 @@ from diffprobe.runtime.latents import LatentStore
 from diffprobe.runtime.ranks import Ranks
 from diffprobe.runtime.stock import is_stock
 from diffprobe.tensor_digests import tensor_fingerprint
+from diffprobe.transfer import sent
 
 
 class Posterior(Enum):
@@ -150,8 +150,8 @@ class Extractor:
             return arrays
         if forward_pass.view is None:
             self.encode_once(split)
-        computed = self.batcher.map(len(split), partial(self._run_batch, forward_pass, missing), self.advance)
-        self.forward_passes += len(split)
+        batches = self._batches(forward_pass, self.batcher, partial(self._run_batch, forward_pass, missing))
+        computed = joined(batches, len(split))
         fresh = dict(zip(missing, computed, strict=True))
         if self.cache is not None:
             self.cache.put_on_writer({keys[outlet]: array for outlet, array in fresh.items()}, self.ranks)
@@ -176,11 +176,16 @@ class Extractor:
 
         It yields each batch's rows, with float32 (B, ...) on the CPU for each tap. Nothing is cached.
         """
-        split = forward_pass.split
-        self.encode_once(split)
-        self.forward_passes += len(split)
+        self.encode_once(forward_pass.split)
         batcher = replace(self.batcher, size=min(self._streamed_rows, most_rows))
-        return batcher.each(len(split), lambda rows: self._run_batch(forward_pass, taps_for(rows), rows), self.advance)
+        return self._batches(forward_pass, batcher, lambda rows: self._run_batch(forward_pass, taps_for(rows), rows))
+
+    def _batches(self, forward_pass: ForwardPass, batcher: Batcher, compute: Compute) -> Iterator[Batch]:
+        count = len(forward_pass.split)
+        self.forward_passes += count
+        level = "" if forward_pass.sigma is None else f" at sigma {forward_pass.sigma:g}"
+        complaint = f"{self.encoder.provenance.name} gives NaN or infinite values{level}"
+        return finite(batcher.each(count, compute, self.advance), complaint)
 
     def remembered(self, name: str, split: Split, compute: Callable[[], Tensor]) -> Tensor:
         """Another result of the model on some samples. It is cached unless user code is involved. Collective."""
@@ -211,10 +216,10 @@ class Extractor:
         key = CacheKey(self._auto_encoder_name, split.fingerprint, "latents", None, kind, None, None, False, device)
         return self.latent_store.get(key, encode_all, self.ranks)
 
-    def encoded(self, split: Split, rows: slice) -> Tensor:
+    def encoded(self, split: Split, rows: Tensor | slice) -> Tensor:
         """Clean samples in the space where noise is added. Call `encode_once` first."""
         if self.encoder.is_latent:
-            return self._latents[split.fingerprint][rows].to(self.ranks.device)
+            return sent(self._latents[split.fingerprint][rows], self.ranks.device)
         return split.samples(rows, self.ranks.device)
 
     def _run_batch(self, forward_pass: ForwardPass, outlets: Sequence[Outlet], rows: slice) -> list[Tensor]:
@@ -227,9 +232,7 @@ class Extractor:
         arrays = []
         for outlet in outlets:
             array = output.features[outlet] if isinstance(outlet, Tap) else output.posterior
-            if array is None or not array.isfinite().all():
-                level = "" if sigma is None else f" at sigma {sigma:g}"
-                raise RunError(f"{self.encoder.provenance.name} gives NaN or infinite values{level}")
+            assert array is not None
             arrays.append(array)
         return arrays
 
@@ -244,7 +247,7 @@ class Extractor:
             x = self.model(forward_pass.sigma).encode(augmented(split.samples(rows, self.ranks.device), ids, *key))
         if forward_pass.noisy and forward_pass.sigma is not None:
             noise = sample_noise(ids, x.shape[1:], *key, f"{forward_pass.sigma:.6g}")
-            x = x + forward_pass.sigma * noise.to(x.device)
+            x = x + forward_pass.sigma * sent(noise, x.device)
         return x
 
     def _keys(self, forward_pass: ForwardPass, outlets: Sequence[Outlet]) -> dict[Outlet, CacheKey]:

@@ -8,9 +8,11 @@ from torch import Tensor
 from diffprobe.denoisers import Denoiser
 from diffprobe.denoisers.sampling import SAMPLERS, schedule
 from diffprobe.encoders import Encoder
-from diffprobe.errors import InputError, RunError, require_choice
+from diffprobe.errors import InputError, require_choice
 from diffprobe.randomness import sample_noise
+from diffprobe.runtime.batching import finite, joined
 from diffprobe.runtime.extraction import Extractor
+from diffprobe.transfer import sent
 
 
 def sampling_levels(model: Encoder, sampler: str = "heun", steps: int | None = None) -> list[float]:
@@ -27,16 +29,15 @@ def generate(extractor: Extractor, count: int, sampler: str = "heun", steps: int
     sigmas = sampling_levels(encoder, sampler, steps)
     model = extractor.model()
 
-    def generate_batch(rows: slice) -> Tensor:
+    def generate_batch(rows: slice) -> list[Tensor]:
         ids = torch.arange(rows.start, rows.stop)
 
         def noise(step: int) -> Tensor:
-            return sample_noise(ids, encoder.encoded_shape, extractor.seed, "sampling", step).to(model.device)
+            return sent(sample_noise(ids, encoder.encoded_shape, extractor.seed, "sampling", step), model.device)
 
         denoise = partial(model.denoise, condition=extractor.conditions.of_generated(ids))
-        x = model.decode(SAMPLERS[sampler](denoise, sigmas, noise))
-        if not x.isfinite().all():
-            raise RunError(f"sampling from {encoder.provenance.name} gave NaN or infinite values")
-        return x.clamp(-1, 1) if x.ndim == 4 else x
+        return [model.decode(SAMPLERS[sampler](denoise, sigmas, noise))]
 
-    return extractor.batcher.map_one(count, generate_batch, extractor.advance)
+    batches = extractor.batcher.each(count, generate_batch, extractor.advance)
+    (x,) = joined(finite(batches, f"sampling from {encoder.provenance.name} gave NaN or infinite values"), count)
+    return x.clamp_(-1, 1) if x.ndim == 4 else x

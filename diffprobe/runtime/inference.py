@@ -1,7 +1,7 @@
 """A frozen copy of a model, arranged for speed on one device."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from diffprobe.denoisers import NetworkDenoiser, Preconditioning
 from diffprobe.encoders import Encoder, Output, Tap
 from diffprobe.networks.blocks import ExactConv
-from diffprobe.runtime.devices import has_weights
+from diffprobe.runtime.devices import batch_size_for, has_weights
 from diffprobe.runtime.stock import is_stock
 from diffprobe.workarounds.group_norm import GroupNorm
 from diffprobe.workarounds.torch_internals import without_tf32
@@ -62,17 +62,23 @@ class InferenceModel:
         assert posterior is not None
         return posterior
 
-    @torch.no_grad()
     def encode(self, x: Tensor) -> Tensor:
-        return self.encoder.encode(x)
+        return self._by_images(self.encoder.encode, x)
+
+    def decode(self, x: Tensor) -> Tensor:
+        return self._by_images(self.encoder.decode, x)
 
     @torch.no_grad()
-    def decode(self, x: Tensor) -> Tensor:
-        return self.encoder.decode(x)
+    def _by_images(self, convert: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """An auto-encoder works on whole images, so it takes fewer at a time than the network does."""
+        if not self.encoder.is_latent:
+            return convert(x)
+        return torch.cat([convert(part) for part in x.split(batch_size_for(self.encoder.shape, self.device))])
 
 
 def _arrange(network: nn.Module, device: torch.device, bf16: bool) -> None:
     _arrange_weights(network, bf16)
+    _replace_group_norms(network)
     if device.type == "cpu":
         _choose_cpu_kernels(network, bf16)
 
@@ -86,11 +92,15 @@ def _arrange_weights(network: nn.Module, bf16: bool) -> None:
             layer.bfloat16()
 
 
-def _choose_cpu_kernels(network: nn.Module, bf16: bool) -> None:
+def _replace_group_norms(network: nn.Module) -> None:
     for name, layer in list(network.named_modules()):
         if type(layer) is nn.GroupNorm:
             network.set_submodule(name, GroupNorm.like(layer))
-        elif not bf16 and isinstance(layer, nn.Conv2d) and gains_from_winograd(layer):
+
+
+def _choose_cpu_kernels(network: nn.Module, bf16: bool) -> None:
+    for name, layer in list(network.named_modules()):
+        if not bf16 and isinstance(layer, nn.Conv2d) and gains_from_winograd(layer):
             network.set_submodule(name, Winograd(layer))
         elif bf16 and hasattr(layer, "set_processor"):
             _use_plain_attention(layer)

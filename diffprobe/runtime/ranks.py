@@ -8,7 +8,7 @@ import torch
 from torch import distributed
 
 from diffprobe.errors import InputError, RunError
-from diffprobe.runtime.devices import default_device
+from diffprobe.runtime.devices import default_device, require_supported
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class Ranks:
     rank: int = 0
     world: int = 1
     pause: Callable[[], None] = lambda: None
+
+    def __post_init__(self) -> None:
+        require_supported(self.device)
 
     @classmethod
     def of(cls, trainer: Any) -> "Ranks":

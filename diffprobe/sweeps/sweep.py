@@ -150,6 +150,10 @@ class Sweep:
         own = self.main.provenance
         return own.name if own.step is None else f"{own.name} at step {own.step}"
 
+    @property
+    def precision(self) -> str:
+        return self.main.context.extractor.precision
+
     def planned_rows(self) -> list[Row]:
         """The identity of every row that it has, in order."""
         return [planned.columns for job in self.jobs for planned in job.planned.values()] + self._closed_forms

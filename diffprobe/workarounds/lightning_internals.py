@@ -6,7 +6,11 @@ _STAGES = ("ready", "started", "processed", "completed")
 
 
 def take_over_sigterm(trainer: Any) -> bool:
-    """Whether Lightning has noted a SIGTERM, which it then forgets. It would exit with 0 and save nothing."""
+    """Whether Lightning has noted a SIGTERM, which it then forgets. It would exit with 0 and save nothing.
+
+    Its ranks also stop asking each other, for which they wait for their GPUs on every step.
+    """
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None
     received = trainer.received_sigterm
     trainer._signal_connector.received_sigterm = False
     return received

@@ -1,17 +1,28 @@
 """Corners of torch that would give wrong results."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import nn
 
 
-def without_tf32(device: torch.device) -> AbstractContextManager[object]:
-    """cuDNN rounds float32 convolutions to ten bits unless told not to, which hides the lowest noise levels."""
+@contextmanager
+def without_tf32(device: torch.device) -> Iterator[None]:
+    """cuDNN rounds float32 convolutions to ten bits unless told not to, which hides the lowest noise levels.
+
+    This is the newer of torch's two switches. The older, `allow_tf32`, raises once a user has set the newer.
+    """
     if device.type != "cuda":
-        return nullcontext()
-    cudnn = torch.backends.cudnn
-    return cudnn.flags(cudnn.enabled, cudnn.benchmark, deterministic=cudnn.deterministic, allow_tf32=False)
+        yield
+        return
+    convolutions = torch.backends.cudnn.conv
+    before = convolutions.fp32_precision
+    convolutions.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 def forward_hooks(layer: nn.Module) -> list[object]:
