@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from helpers import finish, results, small_denoiser, small_encoder, start, toy_arrays, toy_scenes, write_config
+from helpers import finish, fit, results, small_denoiser, small_encoder, start, toy_arrays, toy_scenes, write_config
 
 import diffprobe
+from diffprobe.lightning_modules import DenoisingModule, batch_splitting
+from diffprobe.runtime.inference import InferenceModel
 from diffprobe.workarounds.group_norm import GroupNorm
 
 pytestmark = pytest.mark.gpu
@@ -59,3 +61,50 @@ def test_group_norm_stays_in_bf16_and_agrees_with_torchs():
     assert found.dtype == torch.bfloat16
     torch.testing.assert_close(found.float(), expected.float(), atol=0.02, rtol=0.02)
     torch.testing.assert_close(ours.weight.grad, stock.weight.grad, atol=1e-3, rtol=0.02)
+
+
+def test_a_split_and_compiled_run_follows_the_plain_one(cli, monkeypatch):
+    quiet = {"probe": None, "csnr": None, "trainer.max_steps": 8, "trainer.precision": "bf16-mixed"}
+    write_config(changes=quiet | {"model.init_args.network.init_args.dropout": 0.0})
+    fit(cli, out="plain")
+    free = batch_splitting.free_memory
+    monkeypatch.setattr(batch_splitting, "free_memory", lambda device: min(free(device), 10**6))
+    assert "To fit in the GPU's memory" in fit(cli, "--model.compile_network=true", out="split")
+    losses = [
+        diffprobe.sweep(run, sigmas=0.3, metrics="csnr", inputs="noisy")["value"].item() for run in ("plain", "split")
+    ]
+    assert losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
+def test_the_papers_largest_config_trains_within_24_gigabytes(cli, monkeypatch):
+    np.savez("toy.npz", **toy_arrays(600, side=32))
+    memory = min(23e9, batch_splitting.free_memory(torch.device("cuda")))
+    monkeypatch.setattr(batch_splitting, "free_memory", lambda device: memory - torch.cuda.memory_allocated())
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(memory / torch.cuda.get_device_properties().total_memory)
+    data = ["--data=Arrays", "--data.path=toy.npz", "--data.batch_size=512", "--max_samples=1536"]
+    try:
+        output = cli("fit", "--config=cifar10/edm", *data, "--probe=null", "--generalization=null", "--samples=null")
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "passes of" in output and diffprobe.load("runs/cifar10/edm").provenance.step == 3
+
+
+def test_a_training_step_and_a_batch_of_a_sweep_do_not_wait_for_the_gpu(cli, monkeypatch):
+    def forbidding_waits(method):
+        def run(self, *arguments):
+            torch.cuda.set_sync_debug_mode("error" if method in seen else "default")
+            seen.append(method)
+            try:
+                return method(self, *arguments)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+        return run
+
+    seen = []
+    monkeypatch.setattr(DenoisingModule, "optimizer_step", forbidding_waits(DenoisingModule.optimizer_step))
+    monkeypatch.setattr(InferenceModel, "run", forbidding_waits(InferenceModel.run))
+    write_config(changes={"model.init_args.optimizer": "muon"})
+    fit(cli)
+    assert len(set(seen)) == 2

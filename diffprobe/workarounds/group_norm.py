@@ -32,11 +32,9 @@ class GroupNorm(nn.GroupNorm):
         return normalised.view(rows.shape).permute(0, 3, 1, 2)
 
     def _in_bf16(self, x: Tensor) -> Tensor:
-        """The kernel still adds up in float32. It puts the channels first, which each convolution would undo."""
+        """The kernel still adds up in float32."""
         with torch.autocast("cuda", enabled=False):
-            normalised = F.group_norm(x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
-        is_channels_last = x.ndim == 4 and x.stride(1) == 1
-        return normalised.contiguous(memory_format=torch.channels_last) if is_channels_last else normalised
+            return F.group_norm(x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
 
     def _torch_is_slow_on(self, x: Tensor) -> bool:
         if not (x.is_cpu and x.ndim == 4 and self.affine):

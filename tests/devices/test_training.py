@@ -124,3 +124,19 @@ def test_only_a_long_run_is_compiled(cli, card, monkeypatch, arguments, compiled
     with torch._dynamo.config.patch(suppress_errors=False):
         command.trainer.fit(command.model, datamodule=command.datamodule)
     assert len(networks) == compiled
+
+
+@pytest.mark.slow
+def test_a_compiled_run_has_few_graphs_and_the_weights_of_a_plain_one(cli, monkeypatch):
+    def note(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    graphs, compile_ = [], nn.Module.compile
+    monkeypatch.setattr(nn.Module, "compile", lambda network: compile_(network, backend=note))
+    write_variant("daes", {"trainer.max_steps": 3, "trainer.precision": 32, f"{NETWORK}.dropout": 0.0})
+    fit(cli, out="plain")
+    with torch._dynamo.config.patch(suppress_errors=False):
+        fit(cli, "--model.compile_network=true", out="compiled")
+    assert 1 <= len(graphs) <= 2
+    torch.testing.assert_close(weights("compiled"), weights("plain"))
