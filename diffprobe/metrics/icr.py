@@ -16,6 +16,7 @@ from diffprobe.metrics.context import MetricContext
 from diffprobe.metrics.standardiser import Standardiser
 from diffprobe.metrics.uncertainty import Estimate, from_influence
 from diffprobe.runtime.extraction import ForwardPass
+from diffprobe.workarounds.products import inner_products
 
 RIDGE = 1e-3
 _RESIDUALS_A_CHANNEL = 3.5
@@ -56,28 +57,36 @@ def _mean_and_contrasts(views: Tensor) -> Tensor:
     """(N, V, D): each sample's centred mean over the views, then V - 1 uncorrelated residuals of one view's size."""
     drawn, count, _ = views.shape
     rows = views.flatten(0, 1)
-    x = Standardiser(rows)(rows).view(views.shape).double().transpose(0, 1)
+    x = Standardiser(rows)(rows).view(views.shape).transpose(0, 1)
     contrasts = torch.linalg.qr(x.new_ones(drawn, 1), mode="complete").Q.T[1:]
-    return torch.cat([x.mean(1, keepdim=True) * math.sqrt(count / (count - 1)), contrasts @ x], 1)
+    residuals = contrasts @ (x - x[:, :1])  # equal views then give exactly zero
+    return torch.cat([x.mean(1, keepdim=True) * math.sqrt(count / (count - 1)), residuals], 1)
 
 
 def _whitened(parts: Tensor, ridge: float) -> Tensor:
     """In coordinates where the residuals' covariance, with its ridge, is the identity."""
     residuals = parts[:, 1:].flatten(0, 1)
-    covariance = residuals.T @ residuals / len(residuals)
+    covariance = _second_moment(residuals).double()
     identity = torch.eye(len(covariance), device=parts.device)
     # The inverse acts as that of a smaller covariance would, so the ridge shrinks with it.
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(covariance + ridge * identity))
     shrinkage = 1 - float((inverse * covariance).sum()) / len(residuals)
     factor = torch.linalg.cholesky(covariance + shrinkage * ridge * identity)
-    return torch.linalg.solve_triangular(factor.T, parts.flatten(0, 1), upper=True, left=False).view(parts.shape)
+    whitening = torch.linalg.solve_triangular(factor, identity.double(), upper=False)
+    return inner_products(parts.flatten(0, 1), whitening.float()).view(parts.shape)
+
+
+def _second_moment(rows: Tensor) -> Tensor:
+    """(N, D) -> (D, D)."""
+    columns = rows.T.contiguous()
+    return inner_products(columns, columns) / len(rows)
 
 
 def _held_out_energies(parts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each (N,): the squared norm of an image's mean and of its residuals, when whitened without that image by
     Woodbury's identity, and that of its residuals when whitened with it."""
     count, drawn, _ = parts.shape
-    gram = parts @ parts.mT
+    gram = (parts @ parts.mT).double()
     remaining = count * (drawn - 1) * torch.eye(drawn - 1, device=parts.device) - gram[:, 1:, 1:]
     held_out = (gram + gram[:, :, 1:] @ torch.linalg.solve(remaining, gram[:, 1:])).diagonal(dim1=1, dim2=2)
     return held_out[:, 0], held_out[:, 1:].mean(1), gram.diagonal(dim1=1, dim2=2)[:, 1:].mean(1)
@@ -89,8 +98,9 @@ def _influence_on_others(parts: Tensor, leverage: Tensor) -> Tensor:
     Only their direction counts. Their size, which the `leverage` measures, cancels against the shrinkage.
     """
     means = parts[:, 0]
-    residuals = parts[:, 1:]
-    along_means = (residuals @ (means.T @ means / len(means)) * residuals).sum(2).mean(1)
+    residuals = parts[:, 1:].flatten(0, 1)
+    weighted = inner_products(residuals, _second_moment(means)).mul_(residuals)
+    along_means = weighted.sum(1).view(len(parts), -1).mean(1).double()
     size = F.normalize(leverage - leverage.mean(), dim=0)
     return along_means - (along_means @ size) * size
 

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from diffprobe.datasets.subsets import FOLDS, held_out
+from diffprobe.metrics.decorrelation import decorrelated
 from diffprobe.metrics.logistic import Regression
+from diffprobe.metrics.neighbours import most_similar
 from diffprobe.metrics.standardiser import Standardiser
 from diffprobe.randomness import keyed, stream
 from diffprobe.transfer import sent
-from diffprobe.workarounds.products import inner_products
 
 C_GRID = [4.0**power for power in range(-6, 6)]
 CROSS_VALIDATED_UP_TO = 5000
@@ -58,22 +59,6 @@ class _Choice:
     theta: Tensor
 
 
-def _decorrelate(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor]:
-    """The standardised features in their eigenbasis with a column of ones, and that basis (R, D)."""
-    is_wide = x.shape[1] > len(x)  # then the solution lies in the span of the samples
-    sample = standardise(x[:: max(1, len(x) // (16 * x.shape[1]))])
-    gram = inner_products(sample, sample) if is_wide else sample.T @ sample
-    # The shift leaves the eigenvectors as they are. Without it, dead features make LAPACK return NaN.
-    shifted, vectors = torch.linalg.eigh((gram / len(sample)).double() + torch.eye(len(gram), device=x.device))
-    basis = vectors.T.float().contiguous()
-    if is_wide:
-        basis = F.normalize(basis[shifted - 1 > 1e-6 * shifted.max()] @ sample)
-    rotated = x.new_ones(len(x), len(basis) + 1)
-    for rows, into in zip(x.split(4096), rotated.split(4096), strict=True):
-        into[:, :-1] = inner_products(standardise(rows), basis)
-    return rotated, basis
-
-
 def linear_probe(
     x: Tensor,
     labels: Tensor,
@@ -89,7 +74,7 @@ def linear_probe(
     cannot be `stratified` if a group holds several classes, as an image's pixels do.
     """
     standardise = Standardiser(x)
-    rotated, basis = _decorrelate(x, standardise)
+    rotated, coordinates = decorrelated(x, standardise)
     strata = labels if stratified else torch.zeros_like(labels)
     masks = held_out(strata, seed, FOLDS if len(x) <= CROSS_VALIDATED_UP_TO else 1, groups)
     choice = _choose_penalty(rotated, labels, classes, masks, [c] if c else C_GRID)
@@ -97,7 +82,7 @@ def linear_probe(
     equal_weights = x.new_full((1, len(x)), 1 / len(x))
     final = Regression(rotated, labels, equal_weights, choice.theta.mean(0, keepdim=True))
     final.solve(choice.penalty, tolerance=2e-8)
-    weight = final.theta[0, :, :-1] @ basis
+    weight = coordinates.as_weights(final.theta[0, :, :-1])
     bias = final.theta[0, :, -1]
 
     def logits(features: Tensor) -> Tensor:
@@ -113,12 +98,13 @@ def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid
     best = _Choice(1 / (count * fallback_c), x.new_zeros(max(len(masks), 1), classes, width))
     if not len(masks):
         return best
+    held = [mask.nonzero()[:, 0] for mask in masks]
     search = Regression(x, labels, ~masks / (~masks).sum(1, keepdim=True), best.theta)
     lowest_loss = math.inf
     for c in grid:
         penalty = 1 / (count * c)
         search.solve(penalty, tolerance=1e-4)
-        loss = search.mean_loss(masks)
+        loss = search.held_out_loss(held)
         gain = lowest_loss - loss
         if gain > 0:
             lowest_loss = loss
@@ -133,16 +119,17 @@ def _choose_penalty(x: Tensor, labels: Tensor, classes: int, masks: Tensor, grid
 def knn_probe(x: Tensor, labels: Tensor, classes: int, neighbours: int = 20) -> Classifier:
     """A vote among the nearest by cosine on standardised features."""
     standardise = Standardiser(x)
-    bank = F.normalize(standardise(x))
+    bank = torch.empty_like(x)
+    for rows, into in zip(x.split(4096), bank.split(4096), strict=True):
+        F.normalize(standardise(rows), out=into)
     neighbours = max(1, min(neighbours, len(x) // classes, len(x) - 1))
 
     def votes(queries: Tensor) -> Tensor:
         parts = []
-        for rows in torch.arange(len(queries), device=x.device).split(512):
-            similarity = inner_products(F.normalize(standardise(queries[rows])), bank)
-            nearness, nearest = similarity.topk(neighbours)
+        for some in queries.split(512):
+            nearness, nearest = most_similar(F.normalize(standardise(some)), bank, neighbours)
             ballots = 1 + nearness / (4 * neighbours)  # nearness only breaks ties
-            parts.append(x.new_zeros(len(rows), classes).scatter_add_(1, labels[nearest], ballots))
+            parts.append(x.new_zeros(len(some), classes).scatter_add_(1, labels[nearest], ballots))
         return torch.cat(parts)
 
     return Classifier(votes)

@@ -1,6 +1,7 @@
 """Carries out a plan. All ranks call it together."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -12,6 +13,7 @@ from diffprobe.metrics.catalog import is_shipped
 from diffprobe.results.table import is_part
 from diffprobe.runtime.extraction import ForwardPass, Outlet
 from diffprobe.sweeps.plan import CellTask, CurveTask, MapTask, Measurement, Plan, Stage
+from diffprobe.workarounds.torch_internals import without_tf32
 
 Scores = dict[Measurement, Score]
 Extracted = dict[ForwardPass, dict[Outlet, Tensor]]
@@ -37,7 +39,16 @@ def execute(plan: Plan, context: MetricContext) -> Iterator[Scores]:
     if plan.curves:
         yield _score_curves(plan.curves, member_scores, context)
     for metric in plan.model_metrics:
-        yield {Measurement.of(metric): _checked(metric.score(context), metric)}
+        with _in_full_precision(context):
+            score = metric.score(context)
+        yield {Measurement.of(metric): _checked(score, metric)}
+
+
+@contextmanager
+def _in_full_precision(context: MetricContext) -> Iterator[None]:
+    """Whatever the caller's training loop has set."""
+    with torch.autocast(context.device.type, enabled=False), without_tf32(context.device):
+        yield
 
 
 def _score_stage(stage: Stage, extracted: Extracted, context: MetricContext) -> Scores:
@@ -59,12 +70,13 @@ def _score_cell(task: CellTask, extracted: Extracted, context: MetricContext) ->
             array = array.to(context.device)
         # Other metrics read the same array, and a user's may well normalise it in place.
         arrays.append(array if is_shipped(task.metric) else array.clone())
-    with torch.autocast(context.device.type, enabled=False):
+    with _in_full_precision(context):
         return _checked(task.metric.score(context, *arrays), task.metric)
 
 
 def _score_maps(task: MapTask, context: MetricContext) -> Scores:
-    return _one_for_each(task.results, task.metric.score(context, task.level), task.metric, "layers")
+    with _in_full_precision(context):
+        return _one_for_each(task.results, task.metric.score(context, task.level), task.metric, "layers")
 
 
 def _score_curves(curves: list[CurveTask], member_scores: Scores, context: MetricContext) -> Scores:

@@ -9,20 +9,20 @@ from torch import nn
 
 @contextmanager
 def without_tf32(device: torch.device) -> Iterator[None]:
-    """cuDNN rounds float32 convolutions to ten bits unless told not to, which hides the lowest noise levels.
+    """TF32 rounds float32 to ten bits, which hides the lowest noise levels and stalls a probe's solver.
 
-    This is the newer of torch's two switches. The older, `allow_tf32`, raises once a user has set the newer.
+    cuDNN uses it unless told not to, and many training scripts turn it on for products. These are the newer of torch's
+    two kinds of switch. The older, `allow_tf32`, raises once a user has set the newer.
     """
-    if device.type != "cuda":
-        yield
-        return
-    convolutions = torch.backends.cudnn.conv
-    before = convolutions.fp32_precision
-    convolutions.fp32_precision = "ieee"
+    switches = [torch.backends.cudnn.conv, torch.backends.cuda.matmul] if device.type == "cuda" else []
+    before = [switch.fp32_precision for switch in switches]
+    for switch in switches:
+        switch.fp32_precision = "ieee"
     try:
         yield
     finally:
-        convolutions.fp32_precision = before
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision
 
 
 def forward_hooks(layer: nn.Module) -> list[object]:

@@ -139,19 +139,25 @@ def test_gpus_agree_on_saving_only_every_tenth_step():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("setting", ["cudnn.allow_tf32 = True", "cudnn.conv.fp32_precision = 'tf32'"])
-def test_either_switch_for_tf32_is_set_aside_and_restored(setting):
+@pytest.mark.parametrize(
+    ("setting", "reading"),
+    [
+        ("torch.set_float32_matmul_precision('high')", "matmul.allow_tf32 and torch.backends.cudnn.allow_tf32"),
+        ("conv.fp32_precision = matmul.fp32_precision = 'tf32'", "matmul.fp32_precision == 'tf32'"),
+    ],
+)
+def test_either_kind_of_switch_for_tf32_is_set_aside_and_restored(setting, reading):
     """In a process of its own, since torch cannot go back from the newer switches to the older."""
     code = f"""
 import torch
 from diffprobe.workarounds.torch_internals import without_tf32
-torch.backends.{setting}
-convolutions = torch.backends.cudnn.conv
+conv, matmul = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+{setting}
 with without_tf32(torch.device("cuda")):
-    print(convolutions.fp32_precision)
-print(convolutions.fp32_precision, {"torch.backends.cudnn.allow_tf32" if "allow" in setting else True})
+    print(conv.fp32_precision, matmul.fp32_precision)
+print({reading})
 """
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["ieee", "tf32", "True"]
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["ieee", "ieee", "True"]
 
 
 def test_devices_that_srun_has_not_started_are_refused(cli, monkeypatch):

@@ -6,7 +6,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
+from diffprobe.metrics import decorrelation, logistic
+from diffprobe.metrics.neighbours import most_similar
 from diffprobe.metrics.probes import knn_probe, linear_probe, mlp_probe
+from diffprobe.metrics.standardiser import Standardiser
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +69,33 @@ def test_mlp_probe_learns_what_no_line_separates():
     x = torch.randn(2000, 2)
     y = (x[:, 0] * x[:, 1] > 0).long()
     assert (mlp_probe(x[:1500], y[:1500], 2).logits(x[1500:]).argmax(1) == y[1500:]).float().mean() > 0.95
+
+
+@pytest.mark.parametrize("count", [50, 200])
+def test_wide_features_reach_the_optimum_from_their_leading_directions_alone(digits, monkeypatch, count):
+    x, y = (part[:count] for part in digits)
+    monkeypatch.setattr(decorrelation, "_MOST_EIGENVECTORS", 8)
+    monkeypatch.setattr(decorrelation, "_LEADING_DIRECTIONS", 8)
+    scaled = StandardScaler().fit_transform(x.double())
+    expected = LogisticRegression(alpha=10, tol=1e-9, max_iter=5000).fit(scaled, y)
+    assert decorrelation.decorrelated(x, Standardiser(x))[1].count == 8 + 64
+    np.testing.assert_allclose(linear_probe(x, y, 10, c=0.1)(x).softmax(1), expected.predict_proba(scaled), atol=3e-3)
+
+
+def test_a_probe_that_takes_its_samples_in_blocks_is_the_same(digits, monkeypatch):
+    x, y = digits
+    whole = linear_probe(x, y, 10)
+    monkeypatch.setattr(logistic, "_FEWEST_ROWS", 250)
+    monkeypatch.setitem(logistic._MOST_LOGITS, "cpu", 1)
+    in_blocks = linear_probe(x, y, 10)
+    assert in_blocks.c == whole.c
+    np.testing.assert_allclose(in_blocks(x).softmax(1), whole(x).softmax(1), atol=5e-3)
+
+
+@pytest.mark.parametrize("size", [3, 700, 2**14 + 5, 2**15 + 2**10])
+def test_the_most_similar_are_those_of_a_full_sort(size):
+    queries, bank = torch.randn(9, 6), torch.randn(size, 6)
+    expected = (queries @ bank.T).sort(descending=True)
+    values, rows = most_similar(queries, bank, 3)
+    assert torch.equal(rows, expected.indices[:, :3])
+    torch.testing.assert_close(values, expected.values[:, :3])
