@@ -43,8 +43,7 @@ calibration: install
 
 gpu-check: install
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'no GPU found')"
-	$(BIN)/pytest -m gpu
-	$(BIN)/python -m benchmarks --no_compile
+	$(BIN)/pytest -m gpu $(ARGS)
 
 dashboard: install
 	$(BIN)/tensorboard --logdir runs $(ARGS)

@@ -12,12 +12,15 @@ from benchmarks.jobs import (
     Settings,
     alignment,
     distances,
+    large_probes,
     molrg,
     probes,
+    real_probes,
     search,
     segmentation,
     segmentation_memory,
     sweeps,
+    time_to_loss,
     training,
 )
 from benchmarks.measuring import DEVICE, run_python
@@ -26,7 +29,8 @@ from diffprobe.datasets.named import data_root
 from diffprobe.runtime.devices import device_name, has_fast_bf16
 
 DEFAULT_JOBS = {job.__name__: job for job in (sweeps, probes, training, molrg, distances, alignment, segmentation)}
-JOBS = DEFAULT_JOBS | {"search": search, "segmentation_memory": segmentation_memory, "workarounds": workarounds}
+LONG_JOBS = (large_probes, real_probes, time_to_loss, search, segmentation_memory, workarounds)
+JOBS = DEFAULT_JOBS | {job.__name__: job for job in LONG_JOBS}
 
 
 def _options() -> argparse.Namespace:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks import camvid, peers
+from benchmarks import camvid, peers, time_to_loss
 from benchmarks.dense_cknna import dense_cknna
 from benchmarks.measuring import DEVICE, peak_megabytes, timed
 
@@ -34,7 +34,7 @@ def _features(size: int, width: int, level: int) -> Tensor:
 
 def probes(ours: bool, size: int, width: int, classes: int, levels: int) -> dict[str, float]:
     """The value is the regularised training objective at the penalty that diffprobe's search chose."""
-    from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+    from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import StandardScaler
 
     from diffprobe.metrics.probes import linear_probe
@@ -49,9 +49,8 @@ def probes(ours: bool, size: int, width: int, classes: int, levels: int) -> dict
         with timed(result):
             if ours:
                 probe = linear_probe(x.to(DEVICE), labels.to(DEVICE), classes)
-            else:  # the same one held-out fifth as diffprobe's, where the default would fit five times as often
-                split = [(np.flatnonzero(np.arange(size) % 5), np.arange(0, size, 5))]
-                LogisticRegressionCV(cv=split, scoring="neg_log_loss").fit(StandardScaler().fit_transform(x), labels)
+            else:
+                peers.searched_probe(x.numpy(), labels.numpy())
         seconds += result["seconds"]
     scaler = StandardScaler().fit(x)
     if ours:
@@ -68,6 +67,50 @@ def probes(ours: bool, size: int, width: int, classes: int, levels: int) -> dict
         weight = torch.from_numpy(model.coef_)
     objective = torch.nn.functional.cross_entropy(logits.double(), labels) + weight.square().sum() / (2 * c * size)
     return {"seconds": seconds, "value": float(objective)}
+
+
+def exported_probes(ours: bool, folder: str) -> dict[str, float]:
+    """A probe for each level that a sweep has exported. The value is their mean test accuracy."""
+    from diffprobe.metrics.probes import linear_probe
+
+    seconds = 0.0
+    accuracies = []
+    for path in sorted(Path(folder).rglob("*.npz")):
+        arrays = dict(np.load(path))
+        x, labels, test = arrays["train_features"], arrays["train_labels"], arrays["test_features"]
+        result: dict[str, float] = {}
+        with timed(result):
+            if ours:
+                x, labels, test = (torch.from_numpy(array).to(DEVICE) for array in (x, labels, test))
+                predicted = linear_probe(x, labels, int(labels.max()) + 1)(test).argmax(1).cpu().numpy()
+            else:
+                predicted = peers.searched_probe(x, labels).predict(test)
+        seconds += result["seconds"]
+        accuracies.append((predicted == arrays["test_labels"]).mean())
+    return {"seconds": seconds, "value": float(np.mean(accuracies))}
+
+
+def knn(ours: bool, size: int, width: int, queries: int) -> dict[str, float]:
+    """The value is the accuracy. The samples are CIFAR-10's under several draws of noise."""
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import Normalizer, StandardScaler
+
+    from diffprobe.metrics.probes import knn_probe
+
+    labels = _cifar()[1]
+    draws = size // len(labels)
+    x = torch.cat([_features(len(labels), width, level) for level in range(1, draws + 1)])
+    asked = _features(queries, width, draws + 1)
+    result: dict[str, float] = {}
+    with timed(result):
+        if ours:
+            probe = knn_probe(x.to(DEVICE), labels.repeat(draws).to(DEVICE), 10)
+            predicted = probe(asked.to(DEVICE)).argmax(1).cpu().numpy()
+        else:  # on unit vectors the Euclidean order is the cosine's, and scikit-learn has its fastest code for it
+            classifier = make_pipeline(StandardScaler(), Normalizer(), KNeighborsClassifier(20))
+            predicted = classifier.fit(x.numpy(), labels.repeat(draws).numpy()).predict(asked.numpy())
+    return result | {"value": float((predicted == labels[:queries].numpy()).mean())}
 
 
 def swd(ours: bool, size: int, width: int) -> dict[str, float]:
@@ -172,6 +215,10 @@ if __name__ == "__main__":
     case = {"probes": probes, "swd": swd, "neighbours": neighbours, "unet": unet, "molrg": molrg, "sweep": peers.sweep}
     case |= {
         "all_layers": peers.all_layers,
+        "exported_probes": exported_probes,
+        "knn": knn,
+        "loss_of_peer": time_to_loss.peer,
+        "time_to_loss": time_to_loss.ours,
         "alignment": alignment,
         "segmentation_peer": camvid.whole_peer,
         "probe_alone": camvid.probe_alone,

@@ -15,6 +15,8 @@ from diffprobe.datasets.named import data_root, read_cifar10
 
 MODEL = "google/ddpm-cifar10-32"
 TIMESTEPS = [10, 100, 400]
+PEER_STEPS = 4000
+PEER_RATES = [1e-3, 2e-3, 4e-3]
 SEARCHED_TIMESTEPS = [1, 10, 20, 40, 100, 200, 400, 600]
 
 
@@ -72,6 +74,40 @@ def probes(settings: Settings) -> Iterator[Comparison]:
         peer = run_case("probes", ours=False, **sizes)
         job = f"probes, {settings.levels} x 50,000 x {width}, {classes} classes"
         yield Comparison(job, "LogisticRegressionCV", ours, peer, ours.value <= peer.value + 1e-5)
+
+
+def large_probes(settings: Settings) -> Iterator[Comparison]:
+    sizes = {"size": 5000, "width": 4096, "classes": 10, "levels": 1}
+    ours, peer = (run_case("probes", ours=side, **sizes) for side in (True, False))
+    yield Comparison("a probe, 5,000 x 4,096", "LogisticRegressionCV", ours, peer, ours.value <= peer.value + 1e-5)
+    ours, peer = (run_case("knn", ours=side, size=500000, width=256, queries=2000) for side in (True, False))
+    yield Comparison("k-NN, 2,000 in 500,000 x 256", "scikit-learn", ours, peer, _within_a_point(ours, peer))
+
+
+def real_probes(settings: Settings) -> Iterator[Comparison]:
+    """The model runs at 16 x 16, so that the features take minutes on two cores."""
+    data = [f"--data={data_root() / 'cifar100_part.npz'}", "--resolution=16", "--check_convention=false"]
+    levels = f"--timesteps={list(range(10, 101, 10))}"
+    run_python("-m", "diffprobe", "sweep", MODEL, *data, levels, "--metrics=[]", "--export=true", "--out=exported")
+    ours, peer = (run_case("exported_probes", ours=side, folder="exported/features") for side in (True, False))
+    job = "probes, ten levels of the DDPM, 10,000 x 256, 100 classes"
+    yield Comparison(job, "LogisticRegressionCV", ours, peer, ours.value >= peer.value - 0.01)
+
+
+def time_to_loss(settings: Settings) -> Iterator[Comparison]:
+    """The peer runs at each rate, with its fastest switch. It takes most of an hour on two cores."""
+    speeds = {
+        switch: run_case("unet", ours=False, width=32, side=16, steps=20, switch=switch) for switch in settings.switches
+    }
+    switch = min(speeds, key=lambda name: speeds[name].seconds)
+    runs = {rate: run_case("loss_of_peer", steps=PEER_STEPS, rate=rate, switch=switch) for rate in PEER_RATES}
+    print("The peer's losses:", {rate: run.value for rate, run in runs.items()}, file=sys.stderr)
+    rate = min(runs, key=lambda each: runs[each].value)
+    ours = run_case("time_to_loss", most_steps=PEER_STEPS, loss=runs[rate].value)
+    name = f"diffusers {switch}".strip() + f", Adam at {rate:g}"
+    yield Comparison(
+        f"time to the loss of {PEER_STEPS:,} steps", name, ours, runs[rate], ours.value <= runs[rate].value
+    )
 
 
 def training(settings: Settings) -> Iterator[Comparison]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from benchmarks.measuring import DEVICE, timed
 
 
-def _switched(network: Any, switch: str) -> tuple[Any, torch.autocast]:
+def switched(network: Any, switch: str) -> tuple[Any, torch.autocast]:
     compiled = torch.compile(network) if "compile" in switch else network
     return compiled, torch.autocast(DEVICE.type, torch.bfloat16, enabled="bf16" in switch)
 
@@ -45,7 +45,7 @@ def _accuracies(model: str, data: str, timesteps: list[int], switch: str, layers
         module.register_forward_hook(
             lambda module, inputs, output: pooled[module].append(output.float().mean((2, 3)).cpu())
         )
-    network, autocast = _switched(unet, switch)
+    network, autocast = switched(unet, switch)
 
     def features(images: np.ndarray, timestep: int) -> list[np.ndarray]:
         for parts in pooled.values():
@@ -65,9 +65,19 @@ def _accuracies(model: str, data: str, timesteps: list[int], switch: str, layers
     return scores
 
 
-def train_unet(images: Tensor, width: int, batch_size: int, steps: int, switch: str) -> dict[str, float]:
-    """diffusers' UNet2DModel in a plain loop. The first three steps, and so any compiling, are not timed."""
-    from diffusers import DDPMScheduler, UNet2DModel
+def searched_probe(x: np.ndarray, labels: np.ndarray) -> Any:
+    """It holds out one fifth, as diffprobe does on large data. Its default would fit five times as often."""
+    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.model_selection import StratifiedShuffleSplit
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    fifth = StratifiedShuffleSplit(1, test_size=0.2, random_state=0)
+    return make_pipeline(StandardScaler(), LogisticRegressionCV(cv=fifth, scoring="neg_log_loss")).fit(x, labels)
+
+
+def small_unet(side: int, width: int, dropout: float) -> Any:
+    from diffusers import UNet2DModel
 
     blocks = {"down_block_types": ["DownBlock2D"] * 3, "up_block_types": ["UpBlock2D"] * 3}
     sizes = {
@@ -75,21 +85,32 @@ def train_unet(images: Tensor, width: int, batch_size: int, steps: int, switch: 
         "layers_per_block": 1,
         "norm_num_groups": min(32, width // 4),
     }
-    unet = UNet2DModel(images.shape[-1], dropout=0.15, **blocks, **sizes).to(DEVICE)
+    return UNet2DModel(side, dropout=dropout, **blocks, **sizes).to(DEVICE)
+
+
+def step(network: Any, autocast: torch.autocast, scheduler: Any, optimizer: Any, clean: Tensor) -> None:
+    noise = torch.randn_like(clean)
+    t = torch.randint(1000, (len(clean),), device=DEVICE)
+    with autocast:
+        loss = nn.functional.mse_loss(network(scheduler.add_noise(clean, noise, t), t).sample, noise)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+
+
+def train_unet(images: Tensor, width: int, batch_size: int, steps: int, switch: str) -> dict[str, float]:
+    """diffusers' UNet2DModel in a plain loop. The first three steps, and so any compiling, are not timed."""
+    from diffusers import DDPMScheduler
+
+    unet = small_unet(images.shape[-1], width, dropout=0.15)
     scheduler = DDPMScheduler()
     optimizer = torch.optim.Adam(unet.parameters(), 1e-3)
-    network, autocast = _switched(unet, switch)
+    network, autocast = switched(unet, switch)
 
     def run(count: int) -> None:
         for _ in range(count):
             clean = images[torch.randint(len(images), (batch_size,))].to(DEVICE) / 127.5 - 1
-            noise = torch.randn_like(clean)
-            t = torch.randint(1000, (batch_size,), device=DEVICE)
-            with autocast:
-                loss = nn.functional.mse_loss(network(scheduler.add_noise(clean, noise, t), t).sample, noise)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            step(network, autocast, scheduler, optimizer, clean)
 
     result = {"value": float(sum(weight.numel() for weight in unet.parameters()))}
     run(3)
@@ -114,7 +135,7 @@ def _train_mlp(samples: Tensor, timestep: int | None, steps: int, switch: str) -
     hidden = [layer for size in (138, 128, 128) for layer in (nn.Linear(size, 128), nn.ReLU())]
     mlp = nn.Sequential(*hidden, nn.Linear(128, 10)).to(DEVICE)
     optimizer = torch.optim.Adam(mlp.parameters(), 1e-3)
-    network, autocast = _switched(mlp, switch)
+    network, autocast = switched(mlp, switch)
     low, high = (0, 500) if timestep is None else (timestep, timestep + 1)
     losses = []
     for _ in range(steps):
