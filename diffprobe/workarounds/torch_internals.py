@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,7 +15,8 @@ def without_tf32(device: torch.device) -> Iterator[None]:
     cuDNN uses it unless told not to, and many training scripts turn it on for products. These are the newer of torch's
     two kinds of switch. The older, `allow_tf32`, raises once a user has set the newer.
     """
-    switches = [torch.backends.cudnn.conv, torch.backends.cuda.matmul] if device.type == "cuda" else []
+    backends: Any = torch.backends  # its annotations lack the newer switches
+    switches = [backends.cudnn.conv, backends.cuda.matmul] if device.type == "cuda" else []
     before = [switch.fp32_precision for switch in switches]
     for switch in switches:
         switch.fp32_precision = "ieee"
