@@ -10,6 +10,8 @@ from pretend_cuda import CARD
 import diffprobe
 from diffprobe.metrics.catalog import METRICS
 
+pytestmark = pytest.mark.slow
+
 START = "Running on the GPU (Pretend card), 1 process, precision "
 
 

@@ -12,6 +12,8 @@ from diffprobe.commands.train import TrainingCLI
 from diffprobe.lightning_modules import batch_splitting
 from diffprobe.lightning_modules.batch_splitting import fewest_parts
 
+pytestmark = pytest.mark.slow
+
 MODEL = "model.init_args"
 NETWORK = f"{MODEL}.network.init_args"
 QUIET = {"probe": None, "csnr": None, "trainer.log_every_n_steps": 50}
@@ -126,7 +128,6 @@ def test_only_a_long_run_is_compiled(cli, card, monkeypatch, arguments, compiled
     assert len(networks) == compiled
 
 
-@pytest.mark.slow
 def test_a_compiled_run_has_few_graphs_and_the_weights_of_a_plain_one(cli, monkeypatch):
     def note(graph, inputs):
         graphs.append(graph)
