@@ -160,11 +160,12 @@ def test_two_nodes_under_torchrun_train_as_accumulation_does(cli):
 SLURM_JOB = {"SLURM_JOB_NAME": "job", "SLURM_NODEID": "0", "SLURM_NODELIST": "127.0.0.1", "SLURM_NNODES": "1"}
 
 
-def test_slurm_tasks_share_a_run_with_no_option():
+def test_slurm_tasks_share_a_run():
     write_config()
     job = SLURM_JOB | {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "1"}
     job |= {"MASTER_PORT": str(free_port())}
-    outputs = [start(*FIT, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"]
+    arguments = [*FIT, "--config=hardware/slurm", "--trainer.devices=2"]
+    outputs = [start(*arguments, **job, SLURM_PROCID=rank, SLURM_LOCALID=rank) for rank in "01"]
     assert ["2 processes" in finish(task) for task in outputs] == [True, False]
     assert '"processes": 2' in Path("run/manifest.json").read_text()
 

@@ -22,27 +22,29 @@ def _by_torchrun() -> bool:
 
 def _by_srun() -> bool:
     """A job script and an interactive shell have the job's variables too, but they are one process."""
-    return not _by_torchrun() and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1
+    is_shell = os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive")
+    return not (_by_torchrun() or is_shell) and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1
 
 
-def started_processes() -> Processes:
-    """Those that a launcher has started, of which this is one."""
-    if _by_torchrun():
-        per_node = int(os.environ["LOCAL_WORLD_SIZE"])
-        return Processes(per_node, int(os.environ["WORLD_SIZE"]) // per_node)
-    if _by_srun():
-        nodes = int(os.environ["SLURM_STEP_NUM_NODES"])
-        return Processes(int(os.environ["SLURM_STEP_NUM_TASKS"]) // nodes, nodes)
-    return Processes()
+def torchrun_processes() -> Processes:
+    """One process on one node, unless torchrun started this one. The tasks of srun may well be separate runs."""
+    if not _by_torchrun():
+        return Processes()
+    per_node = int(os.environ["LOCAL_WORLD_SIZE"])
+    return Processes(per_node, int(os.environ["WORLD_SIZE"]) // per_node)
+
+
+def _srun_tasks() -> Processes:
+    nodes = int(os.environ["SLURM_STEP_NUM_NODES"])
+    return Processes(int(os.environ["SLURM_STEP_NUM_TASKS"]) // nodes, nodes)
 
 
 def require_all_started(per_node: int, nodes: int) -> None:
     """Raises where Lightning would use fewer devices than were asked for, or wait for processes that never come."""
-    started = started_processes()
-    if _by_srun() and started != (per_node, nodes):
+    if per_node * nodes > 1 and _by_srun() and (tasks := _srun_tasks()) != (per_node, nodes):
         raise InputError(
-            f"srun started {started.per_node} x {started.nodes} tasks (on each node x nodes), and {per_node} x {nodes} "
-            "devices were asked for; give it one task for each device, and let each task see all of its node's"
+            f"srun started {tasks.per_node} tasks on each of {tasks.nodes} nodes, but devices is {per_node} and "
+            f"num_nodes is {nodes}; they must be the same"
         )
     if _is_alone_in_slurm() and nodes > 1 and "NODE_RANK" not in os.environ:
         raise InputError(f"{nodes} nodes were asked for; start the command with srun, and one task for each device")
@@ -63,7 +65,7 @@ def with_cluster_environment(given: Any = None) -> list[Any]:
     if any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
         return plugins
     if _by_srun():
-        os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(started_processes().per_node))  # Lightning insists on it
+        os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(_srun_tasks().per_node))  # Lightning insists on it
         plugins.append(SLURMEnvironment(auto_requeue=False))
     elif _is_alone_in_slurm():
         plugins.append(LightningEnvironment())
@@ -74,7 +76,7 @@ def launch(config: Any) -> Ranks:
     """Starts or joins the other processes. A single one does not wait for Lightning to be imported."""
     require_choice("accelerator", config.accelerator, ("auto", "cpu", "cuda"))
     require_positive(devices=config.devices, num_nodes=config.num_nodes)
-    started = started_processes()
+    started = torchrun_processes()
     devices = config.devices or started.per_node
     nodes = config.num_nodes or started.nodes
     require_all_started(devices, nodes)

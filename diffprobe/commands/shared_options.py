@@ -39,6 +39,6 @@ def add_data(parser: Parser) -> None:
 
 
 def add_devices(parser: Parser) -> None:
-    parser.add_argument("--devices", type=int | None, help="processes on each node; by default one, or the launcher's")
-    parser.add_argument("--num_nodes", type=int | None, help="by default one, or the launcher's")
+    parser.add_argument("--devices", type=int | None, help="processes on each node; by default one, or torchrun's")
+    parser.add_argument("--num_nodes", type=int | None, help="nodes, under SLURM")
     parser.add_argument("--accelerator", default="auto", help="auto, cpu or cuda")

@@ -22,7 +22,7 @@ from diffprobe.callbacks.trainer_state import results_folder
 from diffprobe.commands.launching import (
     announce,
     require_all_started,
-    started_processes,
+    torchrun_processes,
     with_cluster_environment,
 )
 from diffprobe.commands.parsing import PARSER_MODE, Parser, expanded
@@ -79,7 +79,7 @@ class TrainingCLI(LightningCLI):
 
     def __init__(self, command: str, arguments: list[str]) -> None:
         self.command = command
-        processes = started_processes()
+        processes = torchrun_processes()
         super().__init__(
             DenoisingModule,
             DataModule,

@@ -1,11 +1,9 @@
 """Whether the installed torch can use this machine's NVIDIA card. If it cannot, torch itself only takes the CPU."""
 
-import csv
 import os
 import shutil
 import subprocess
 from functools import cache
-from typing import NamedTuple
 
 import torch
 
@@ -19,17 +17,14 @@ _NEWEST_CAPABILITY_OF_CUDA_12_6 = 9.0
 _ON_THE_CPU = "To run on the CPU, set CUDA_VISIBLE_DEVICES to nothing"
 
 
-class Card(NamedTuple):
-    name: str
-    capability: float
-    driver: str
-
-
 def require_no_idle_card() -> None:
     """For when torch finds no GPU."""
     are_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if not are_hidden and (cards := _listed_cards()):
-        raise InputError(_refusal(cards[0]))
+    if are_hidden or not (name := _of_first_card("name")):
+        return
+    driver = _of_first_card("driver_version")
+    problem = f"torch {torch.__version__} cannot use this machine's {name}, whose driver is {driver}"
+    raise InputError(f"{problem}. {_remedy(int(driver.partition('.')[0]))}. {_ON_THE_CPU}")
 
 
 def require_kernels_for(device: torch.device) -> None:
@@ -43,36 +38,28 @@ def require_kernels_for(device: torch.device) -> None:
 
 
 @cache
-def _listed_cards() -> list[Card]:
-    """Those that the driver shows to this process."""
+def _of_first_card(field: str) -> str:
+    """What nvidia-smi says of the first card that this process is shown. It is empty if there is none."""
     program = shutil.which("nvidia-smi")
     if program is None:
-        return []
-    query = [program, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
+        return ""
+    query = [program, f"--query-gpu={field}", "--format=csv,noheader"]
     answer = subprocess.run(query, capture_output=True, text=True, check=False)
     if "version mismatch" in answer.stdout:
         raise InputError(f"the NVIDIA driver has been updated, and the machine must restart to use it. {_ON_THE_CPU}")
-    if answer.returncode:
-        return []
-    rows = csv.reader(answer.stdout.splitlines(), skipinitialspace=True)
-    return [Card(name, float(capability), driver) for name, capability, driver in rows]
+    return "" if answer.returncode else answer.stdout.partition("\n")[0]
 
 
-def _refusal(card: Card) -> str:
-    problem = f"torch {torch.__version__} cannot use this machine's {card.name}, whose driver is {card.driver}"
-    return f"{problem}. {_remedy(card)}. {_ON_THE_CPU}"
-
-
-def _remedy(card: Card) -> str:
-    driver = int(card.driver.partition(".")[0])
-    if driver >= _OLDEST_DRIVER_OF_CUDA_13 and card.capability >= _OLDEST_CAPABILITY_OF_CUDA_13:
-        major, _, _ = (torch.version.cuda or "").partition(".")
-        if major == "13":
-            return "The two suit each other, so check CUDA_VISIBLE_DEVICES and this process's access to the card"
-        return _install("cu130")
-    if driver >= _OLDEST_DRIVER and card.capability <= _NEWEST_CAPABILITY_OF_CUDA_12_6:
-        return _install("cu126")
-    return f"Update the driver to {_OLDEST_DRIVER_OF_CUDA_13} or later"
+def _remedy(driver: int) -> str:
+    update = f"Update the driver to {_OLDEST_DRIVER_OF_CUDA_13} or later"
+    if driver < _OLDEST_DRIVER:
+        return update
+    capability = float(_of_first_card("compute_cap"))
+    if driver < _OLDEST_DRIVER_OF_CUDA_13 or capability < _OLDEST_CAPABILITY_OF_CUDA_13:
+        return _install("cu126") if capability <= _NEWEST_CAPABILITY_OF_CUDA_12_6 else update
+    if (torch.version.cuda or "").startswith("13."):
+        return "The two suit each other, so check CUDA_VISIBLE_DEVICES and this process's access to the card"
+    return _install("cu130")
 
 
 def _install(wheel: str) -> str:

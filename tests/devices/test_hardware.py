@@ -23,6 +23,12 @@ from diffprobe.runtime.inference import InferenceModel
 needs_a_shell = pytest.mark.skipif(sys.platform == "win32", reason="it runs shell scripts")
 
 
+def smi(name, capability, driver):
+    """What nvidia-smi does for one card. Old drivers do not know its capability."""
+    answer = f"echo {capability}" if capability else "echo 'Field \"compute_cap\" is not a valid field'; exit 2"
+    return f"case $1 in *=name) echo {name};; *=driver_version) echo {driver};; *=compute_cap) {answer};; esac"
+
+
 @pytest.fixture
 def program(monkeypatch, tmp_path):
     """Puts a shell script on the PATH."""
@@ -32,20 +38,21 @@ def program(monkeypatch, tmp_path):
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
 
-    cards._listed_cards.cache_clear()
+    cards._of_first_card.cache_clear()
     yield install
-    cards._listed_cards.cache_clear()
+    cards._of_first_card.cache_clear()
 
 
 @needs_a_shell
 @pytest.mark.parametrize(
     ("answer", "built_for", "advice"),
     [
-        ("echo 'NVIDIA A100, 8.0, 535.104.05'", "13.2", "A100, whose driver is 535.104.05. Run: pip .*/cu126"),
-        ("echo 'Tesla V100, 7.0, 580.65'", "13.2", "/cu126"),
-        ("echo 'NVIDIA H100, 9.0, 580.65'", None, "/cu130"),
-        ("echo 'NVIDIA H100, 9.0, 580.65'", "13.2", "check CUDA_VISIBLE_DEVICES"),
-        ("echo 'NVIDIA B200, 10.0, 570.86'", "13.2", "Update the driver to 580"),
+        (smi("NVIDIA A100", "8.0", "535.104.05"), "13.2", "A100, whose driver is 535.104.05. Run: pip .*/cu126"),
+        (smi("Tesla T4", None, "470.57"), "13.2", "Update the driver to 580"),
+        (smi("Tesla V100", "7.0", "580.65"), "13.2", "/cu126"),
+        (smi("NVIDIA H100", "9.0", "580.65"), None, "/cu130"),
+        (smi("NVIDIA H100", "9.0", "580.65"), "13.2", "check CUDA_VISIBLE_DEVICES"),
+        (smi("NVIDIA B200", "10.0", "570.86"), "13.2", "Update the driver to 580"),
         ("echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18", "13.2", "must restart"),
     ],
 )
@@ -62,7 +69,7 @@ def test_a_card_that_torch_cannot_use_stops_a_command(cli, program, monkeypatch,
 
 @needs_a_shell
 def test_the_cpu_can_be_asked_for_beside_such_a_card(cli, program, monkeypatch):
-    program("nvidia-smi", "echo 'NVIDIA A100, 8.0, 535.104.05'")
+    program("nvidia-smi", smi("NVIDIA A100", "8.0", "535.104.05"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     write_config(changes={"trainer.max_steps": 1})
     assert fit(cli, "--trainer.accelerator=cpu").startswith("Running on the CPU")
@@ -164,9 +171,11 @@ def test_devices_that_srun_has_not_started_are_refused(cli, monkeypatch):
     write_config()
     monkeypatch.setenv("SLURM_NTASKS", "2")
     assert "start the command with srun" in fit(cli, "--trainer.num_nodes=2", fails=True)
-    for name, value in {"STEP_NUM_TASKS": 2, "STEP_NUM_NODES": 1, "NTASKS_PER_NODE": 2, "PROCID": 0}.items():
+    task = {"PROCID": 0, "LOCALID": 0, "NODEID": 0}
+    for name, value in (task | {"STEP_NUM_TASKS": 2, "STEP_NUM_NODES": 1, "NTASKS_PER_NODE": 2}).items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
-    assert "srun started 2 x 1 tasks" in fit(cli, "--trainer.devices=1", fails=True)
+    assert "srun started 2 tasks on each of 1 nodes" in fit(cli, "--trainer.devices=4", fails=True)
+    assert ", 1 process, " in fit(cli, "--trainer.max_steps=1")  # each task may be a run of its own
 
 
 @needs_a_shell
