@@ -86,6 +86,7 @@ def ours(most_steps: int, loss: float) -> dict[str, float]:
     result = {"seconds": 0.0}
     keep_freed_memory()
     recipe = ["--config=cifar10/small", "--model.preconditioning=ddpm", "--model.optimizer=muon"]
+    recipe.append("--model.network=DDPMUNet")  # the peer's architecture, at the config's size
     budget = [f"--max_samples={most_steps * BATCH_SIZE}", f"--trainer.default_root_dir=run{time.time_ns()}"]
     command = TrainingCLI("fit", [*recipe, *budget, "--probe=null", "--generalization=null"])
     command.trainer.callbacks.insert(0, Clock())  # type: ignore[attr-defined]
