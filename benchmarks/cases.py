@@ -100,8 +100,10 @@ def knn(ours: bool, size: int, width: int, queries: int) -> dict[str, float]:
 
     labels = _cifar()[1]
     draws = size // len(labels)
-    x = torch.cat([_features(len(labels), width, level) for level in range(1, draws + 1)])
-    asked = _features(queries, width, draws + 1)
+    clean = _features(len(labels), width, 0)
+    noise = torch.randn(size + queries, width, generator=torch.Generator().manual_seed(0)).mul_(clean.std(0))
+    x = noise[:size].add_(clean.repeat(draws, 1))
+    asked = noise[size:].add_(clean[:queries])
     result: dict[str, float] = {}
     with timed(result):
         if ours:
