@@ -98,6 +98,9 @@ def knn(ours: bool, size: int, width: int, queries: int) -> dict[str, float]:
 
     from diffprobe.metrics.probes import knn_probe
 
+    def ballots(distances: np.ndarray) -> np.ndarray:
+        return 1 + (1 - distances**2 / 2) / 80  # nearness breaks ties, as in diffprobe
+
     labels = _cifar()[1]
     draws = size // len(labels)
     clean = _features(len(labels), width, 0)
@@ -110,7 +113,7 @@ def knn(ours: bool, size: int, width: int, queries: int) -> dict[str, float]:
             probe = knn_probe(x.to(DEVICE), labels.repeat(draws).to(DEVICE), 10)
             predicted = probe(asked.to(DEVICE)).argmax(1).cpu().numpy()
         else:  # on unit vectors the Euclidean order is the cosine's, and scikit-learn has its fastest code for it
-            classifier = make_pipeline(StandardScaler(), Normalizer(), KNeighborsClassifier(20))
+            classifier = make_pipeline(StandardScaler(), Normalizer(), KNeighborsClassifier(20, weights=ballots))
             predicted = classifier.fit(x.numpy(), labels.repeat(draws).numpy()).predict(asked.numpy())
     return result | {"value": float((predicted == labels[:queries].numpy()).mean())}
 
