@@ -192,4 +192,4 @@ def _falls_on(step: int, period: int | None) -> bool:
 
 
 def _has_finite_weights(module: LightningModule) -> bool:
-    return bool(torch.stack([weight.isfinite().all() for weight in module.parameters()]).all())
+    return all(weight.isfinite().all() for weight in module.parameters())

@@ -55,8 +55,7 @@ def _is_alone_in_slurm() -> bool:
 
 
 def with_cluster_environment(given: Any = None) -> list[Any]:
-    """Lightning's plugins. Left to itself in a SLURM job, it starts no processes, and requeues with checkpoints of
-    its own."""
+    """Lightning's plugins. In any SLURM job, it would start no processes and would keep checkpoints of its own."""
     from lightning.fabric.plugins.environments import ClusterEnvironment, LightningEnvironment, SLURMEnvironment
 
     plugins = [] if given is None else as_list(given)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from diffusers_parts import stable_diffusion_pipeline
 from helpers import fit, results, small_denoiser, small_encoder, toy_arrays, toy_scenes, write_config
 from pretend_cuda import CARD
 
@@ -75,3 +76,15 @@ def test_every_command_runs_and_starts_with_its_hardware(cli, card):
         assert card.operations > before
     assert results("run")["step"].max() == 8 and len(pd.read_csv("applied.csv")) == 23
     assert not waits_in_a_batch(card)
+
+
+def test_a_latent_text_model_is_swept_and_fine_tuned_as_on_the_cpu(cli, card):
+    stable_diffusion_pipeline().save_pretrained("origin")
+    options = {"sigmas": 0.3, "metrics": ["csnr", "icr"], "icr_size": 20, "precision": 32, "cache": False}
+    found, expected = (diffprobe.sweep("origin", toy_arrays(), device=device, **options) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(found["value"], expected["value"], rtol=2e-3)
+    assert not waits_in_a_batch(card)
+    write_config(changes={"model.init_args.init_from": "origin", "trainer.max_steps": 2, "probe": None, "csnr": None})
+    card.waits.clear()
+    assert fit(cli).startswith(START)
+    assert not card.waits_in("training_step")
