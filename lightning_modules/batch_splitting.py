@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from diffprobe.errors import InputError
 from diffprobe.runtime.devices import free_memory
 from diffprobe.runtime.ranks import Ranks
+from diffprobe.workarounds.torch_internals import normalises_batches
 
 if TYPE_CHECKING:
     from diffprobe.lightning_modules.base import DenoisingModule
@@ -79,8 +80,7 @@ def _room_for_activations(module: nn.Module, device: torch.device) -> float:
 
 def _require_independent_samples(module: "DenoisingModule", samples: int, parts: int) -> None:
     """Otherwise the results would depend on the card."""
-    normalises_batches = any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in module.network.modules())
-    if normalises_batches or len(module.loss_terms):
+    if normalises_batches(module.network) or len(module.loss_terms):
         raise InputError(
             f"{samples} samples at a time do not fit in the GPU's memory, and batch normalisation or a loss term may "
             f"give other results on parts of a batch; to accept that, set trainer.accumulate_grad_batches to {parts}"

@@ -2,12 +2,12 @@
 
 from importlib.util import find_spec
 
-import torch
 from lightning.pytorch import Trainer
 from torch import nn
 
 from diffprobe.networks import DDPMpp, DiT
 from diffprobe.networks.groups import Separate
+from diffprobe.workarounds.torch_internals import survive_failed_compiling
 
 _FEWEST_PASSES = 20_000
 
@@ -24,7 +24,7 @@ def repays_compiling(network: nn.Module, trainer: Trainer) -> bool:
 
 def compile_in_place(network: nn.Module) -> None:
     """The weights keep their names, and a copy of the network is not compiled. DAEs share one compilation."""
-    torch._dynamo.config.suppress_errors = True  # a node without a C compiler trains uncompiled, with a warning
+    survive_failed_compiling()
     for member in _members(network):
         member.compile()
 

@@ -15,6 +15,7 @@ from diffprobe.workarounds.products import inner_products
 _MOST_EIGENVECTORS = 1024
 _LEADING_DIRECTIONS = 384
 _MOST_FEATURES_A_SAMPLE = 8
+_MOST_SAMPLES_A_FEATURE = 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def decorrelated(x: Tensor, standardise: Standardiser) -> tuple[Tensor, Coordina
     count, width = x.shape
     sample = standardise(x[:: max(1, count // (16 * width))])
     is_large = min(count, width) > _MOST_EIGENVECTORS
-    if is_large and width <= _MOST_FEATURES_A_SAMPLE * count and count < 4 * width:
+    if is_large and width <= _MOST_FEATURES_A_SAMPLE * count and count < _MOST_SAMPLES_A_FEATURE * width:
         coordinates = _leading_and_rest(sample)
     else:
         coordinates = _eigenbasis(sample)

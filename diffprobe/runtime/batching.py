@@ -66,12 +66,10 @@ class Batcher:
                 yield rows, shares[number % world][number // world]
                 advance(rows.stop - rows.start)
 
-    def map(self, count: int, compute: Compute, advance: Advance = no_progress) -> list[Tensor]:
-        return joined(self.each(count, compute, advance), count)
-
     def map_one(self, count: int, compute: Callable[[slice], Tensor], advance: Advance = no_progress) -> Tensor:
-        """`map` for a single array."""
-        return self.map(count, lambda rows: [compute(rows)], advance)[0]
+        """The single array that `compute` gives for each batch, `joined`."""
+        (whole,) = joined(self.each(count, lambda rows: [compute(rows)], advance), count)
+        return whole
 
     def _batches_in_a_row(self) -> int:
         """How many a rank does before it waits for its GPU or for the other ranks."""

@@ -27,6 +27,16 @@ def without_tf32(device: torch.device) -> Iterator[None]:
             switch.fp32_precision = precision
 
 
+def normalises_batches(network: nn.Module) -> bool:
+    """The kinds of batch normalisation have no public class in common."""
+    return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in network.modules())
+
+
+def survive_failed_compiling() -> None:
+    """From now on such code runs uncompiled, with a warning. A cluster's node may have no C compiler."""
+    torch._dynamo.config.suppress_errors = True
+
+
 def forward_hooks(layer: nn.Module) -> list[object]:
     """Those that a call of the layer would run. They change what it computes, and torch has no public list of them."""
     everywhere = torch.nn.modules.module
