@@ -16,7 +16,7 @@ from diffprobe.datasets.named import data_root, read_cifar10
 MODEL = "google/ddpm-cifar10-32"
 TIMESTEPS = [10, 100, 400]
 PEER_STEPS = 4000
-PEER_RATES = [1e-3, 2e-3, 4e-3]
+RATES = [4e-3, 2e-3, 1e-3]
 SEARCHED_TIMESTEPS = [1, 10, 20, 40, 100, 200, 400, 600]
 
 
@@ -95,19 +95,33 @@ def real_probes(settings: Settings) -> Iterator[Comparison]:
 
 
 def time_to_loss(settings: Settings) -> Iterator[Comparison]:
-    """The peer runs at each rate, with its fastest switch. It takes most of an hour on two cores."""
-    speeds = {
-        switch: run_case("unet", ours=False, width=32, side=16, steps=20, switch=switch) for switch in settings.switches
+    """Each side gets the best of the same rates, and the peer its fastest switch. Two cores need over an hour."""
+    trials = {
+        name: run_case("unet", ours=False, width=32, side=16, steps=20, switch=name) for name in settings.switches
     }
-    switch = min(speeds, key=lambda name: speeds[name].seconds)
-    runs = {rate: run_case("loss_of_peer", steps=PEER_STEPS, rate=rate, switch=switch) for rate in PEER_RATES}
-    print("The peer's losses:", {rate: run.value for rate, run in runs.items()}, file=sys.stderr)
-    rate = min(runs, key=lambda each: runs[each].value)
-    ours = run_case("time_to_loss", most_steps=PEER_STEPS, loss=runs[rate].value)
-    name = f"diffusers {switch}".strip() + f", Adam at {rate:g}"
+    switch = min(trials, key=lambda name: trials[name].seconds)
+    runs = {rate: run_case("loss_of_peer", steps=PEER_STEPS, rate=rate, switch=switch) for rate in RATES}
+    print(f"The peer's runs: {runs}", file=sys.stderr)
+    peer_rate = min(runs, key=lambda rate: runs[rate].value)
+    peer = runs[peer_rate]
+    own_rate, ours = _fastest_to(peer)
+    job = f"time to the loss of {PEER_STEPS:,} steps, Muon at {own_rate:g}"
     yield Comparison(
-        f"time to the loss of {PEER_STEPS:,} steps", name, ours, runs[rate], ours.value <= runs[rate].value
+        job, f"diffusers {switch}".strip() + f", Adam at {peer_rate:g}", ours, peer, ours.value <= peer.value
     )
+
+
+def _fastest_to(peer: Measured) -> tuple[float, Measured]:
+    """The fastest rate to the peer's loss, or else the one that came nearest. A rate stops once it cannot win."""
+    runs: dict[float, Measured] = {}
+    limit = 2 * peer.seconds
+    for rate in RATES:
+        runs[rate] = run_case("time_to_loss", most_steps=PEER_STEPS, most_seconds=limit, rate=rate, loss=peer.value)
+        if runs[rate].value <= peer.value:
+            limit = min(limit, runs[rate].seconds)
+    print(f"diffprobe's runs: {runs}", file=sys.stderr)
+    best = min(runs, key=lambda rate: (max(runs[rate].value, peer.value), runs[rate].seconds))
+    return best, runs[best]
 
 
 def training(settings: Settings) -> Iterator[Comparison]:

@@ -63,8 +63,8 @@ def peer(steps: int, rate: float, switch: str) -> dict[str, float]:
     return result | {"value": held_out_loss(lambda x, t: unet.eval()(x, t).sample, test)}
 
 
-def ours(most_steps: int, loss: float) -> dict[str, float]:
-    """The looks at the held-out loss are not timed."""
+def ours(most_steps: int, most_seconds: float, rate: float, loss: float) -> dict[str, float]:
+    """It gives up at either limit. The looks at the held-out loss are not timed."""
     from lightning.pytorch import Callback
 
     from diffprobe.commands.train import TrainingCLI
@@ -79,13 +79,13 @@ def ours(most_steps: int, loss: float) -> dict[str, float]:
                 float(outputs["loss"])  # waits for the device
                 result["seconds"] += time.perf_counter() - self.start
                 result["value"] = held_out_loss(module.evaluated_network, test)
-                trainer.should_stop = result["value"] <= loss
+                trainer.should_stop = result["value"] <= loss or result["seconds"] > most_seconds
                 self.start = time.perf_counter()
 
     _, test = _images()
     result = {"seconds": 0.0}
     keep_freed_memory()
-    recipe = ["--config=cifar10/small", "--model.preconditioning=ddpm", "--model.optimizer=muon"]
+    recipe = ["--config=cifar10/small", "--model.preconditioning=ddpm", "--model.optimizer=muon", f"--model.lr={rate}"]
     recipe.append("--model.network=DDPMUNet")  # the peer's architecture, at the config's size
     budget = [f"--max_samples={most_steps * BATCH_SIZE}", f"--trainer.default_root_dir=run{time.time_ns()}"]
     command = TrainingCLI("fit", [*recipe, *budget, "--probe=null", "--generalization=null"])
