@@ -4,21 +4,12 @@ import math
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from diffprobe.metrics.uncertainty import Estimate, around, pair_noise, resampled_means, skewed, variance_of_mean
 
 _MOST_PAIRS = 2**23
-_ROWS_AT_ONCE = 4096
 _ROWS_FOR_PAIR_VARIANCE = 400
-
-
-class _AsTheyAre(nn.Identity):
-    """Lets torchmetrics take features in place of images."""
-
-    def __init__(self, num_features: int) -> None:
-        super().__init__()
-        self.num_features = num_features
 
 
 def frechet_distance(generated: Tensor, real: Tensor) -> Estimate:
@@ -26,18 +17,16 @@ def frechet_distance(generated: Tensor, real: Tensor) -> Estimate:
 
     It is biased upwards, the more the fewer samples there are. The interval is of its mean at these sample counts.
     """
-    from torchmetrics.image.fid import FrechetInceptionDistance
-
-    meter = FrechetInceptionDistance(_AsTheyAre(real.shape[1]), sync_on_compute=False).to(real.device)
-    for features, is_real in ((generated, False), (real, True)):
-        for part in features.split(_ROWS_AT_ONCE):
-            meter.update(part.double(), real=is_real)
-    influences = _frechet_influences(generated.double(), real.double())
-    return _of_two_samples(float(meter.compute()), influences, sum(map(variance_of_mean, influences)))
+    value, influences = _frechet(generated.double(), real.double())
+    return _of_two_samples(value, influences, sum(map(variance_of_mean, influences)))
 
 
-def _frechet_influences(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """(N,) and (M,). The trace of the root is the sum of the singular values of the centred a b^T."""
+def _frechet(a: Tensor, b: Tensor) -> tuple[float, tuple[Tensor, Tensor]]:
+    """The distance, and each sample's influence on it, (N,) and (M,).
+
+    The trace of the root is the sum of the singular values of the centred a b^T, which the influences need anyway.
+    torchmetrics would add the eigenvalues of a D x D product, which take far longer if the samples are few.
+    """
     gap = a.mean(0) - b.mean(0)
     a = a - a.mean(0)
     b = b - b.mean(0)
@@ -47,7 +36,9 @@ def _frechet_influences(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     ratio = math.sqrt((len(a) - 1) / (len(b) - 1))
     of_a = 2 * a @ gap + a.square().sum(1) - ratio * (basis_a @ left).square() @ singular
     of_b = -2 * b @ gap + b.square().sum(1) - (basis_b @ right.T).square() @ singular / ratio
-    return of_a, of_b
+    variances = a.square().sum() / (len(a) - 1) + b.square().sum() / (len(b) - 1)
+    root = singular.sum() / math.sqrt((len(a) - 1) * (len(b) - 1))
+    return float(gap @ gap + variances - 2 * root), (of_a, of_b)
 
 
 def kernel_distance(generated: Tensor, real: Tensor) -> Estimate:

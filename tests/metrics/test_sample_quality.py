@@ -12,7 +12,7 @@ import diffprobe
 from diffprobe import InputError
 from diffprobe.loading.pretrained_encoders import load_inception
 from diffprobe.metrics import generated
-from diffprobe.metrics.distances import _frechet_influences, frechet_distance, kernel_distance
+from diffprobe.metrics.distances import _frechet, frechet_distance, kernel_distance
 
 BOTH = ["frechet_distance", "kernel_distance"]
 
@@ -38,7 +38,7 @@ def test_a_samples_influence_is_the_slope_in_its_weight(width):
     centred = (a - mean) * (weights / weights.mean() / 29).sqrt()[:, None]
     cross = centred @ (b - b.mean(0)).T / 19**0.5
     ((mean - b.mean(0)).square().sum() + centred.square().sum() - 2 * torch.linalg.svdvals(cross).sum()).backward()
-    influence, _ = _frechet_influences(a, b)
+    _, (influence, _) = _frechet(a, b)
     torch.testing.assert_close(influence - influence.mean(), 30 * weights.grad, atol=0.04 * influence.std(), rtol=0.04)
 
 
