@@ -10,6 +10,7 @@ from torch import Tensor
 
 from diffprobe.errors import InputError, require_positive
 from diffprobe.randomness import stream
+from diffprobe.transfer import sent
 
 
 @dataclass(frozen=True)
@@ -116,11 +117,11 @@ class Mixture:
         return 1 / (1 + sigma**2), self.delta**2 / (self.delta**2 + sigma**2)
 
     def _coordinates(self, x: Tensor) -> Tensor:
-        return torch.einsum("bn,knd->bkd", x, self.bases.to(x.device))
+        return torch.einsum("bn,knd->bkd", x, sent(self.bases, x.device))
 
     def _project(self, x: Tensor, weights: Tensor) -> Tensor:
         """The sum over k of weights_k U_k U_k^T x, with no n x n matrix."""
-        return torch.einsum("bkd,knd->bn", self._coordinates(x) * weights[..., None], self.bases.to(x.device))
+        return torch.einsum("bkd,knd->bn", self._coordinates(x) * weights[..., None], sent(self.bases, x.device))
 
     def _shrink(self, x: Tensor, weights: Tensor, sigma: Tensor | float) -> Tensor:
         inside, outside = self._gains(sigma)

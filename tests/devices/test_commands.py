@@ -74,6 +74,9 @@ def test_every_command_runs_and_starts_with_its_hardware(cli, card):
         before = card.operations
         assert cli(*command).startswith(f"{START}bf16\n")
         assert card.operations > before
+    before = card.operations
+    assert cli("figure", "fig9", "--scale=smoke", "--out=drawn").startswith(f"{START}auto\n")
+    assert card.operations > before
     assert results("run")["step"].max() == 8 and len(pd.read_csv("applied.csv")) == 23
     assert not waits_in_a_batch(card)
 
