@@ -39,13 +39,13 @@ def execute(plan: Plan, context: MetricContext) -> Iterator[Scores]:
     if plan.curves:
         yield _score_curves(plan.curves, member_scores, context)
     for metric in plan.model_metrics:
-        with _in_full_precision(context):
+        with in_full_precision(context):
             score = metric.score(context)
         yield {Measurement.of(metric): _checked(score, metric)}
 
 
 @contextmanager
-def _in_full_precision(context: MetricContext) -> Iterator[None]:
+def in_full_precision(context: MetricContext) -> Iterator[None]:
     """Whatever the caller's training loop has set."""
     with torch.autocast(context.device.type, enabled=False), without_tf32(context.device):
         yield
@@ -70,12 +70,12 @@ def _score_cell(task: CellTask, extracted: Extracted, context: MetricContext) ->
             array = array.to(context.device)
         # Other metrics read the same array, and a user's may well normalise it in place.
         arrays.append(array if is_shipped(task.metric) else array.clone())
-    with _in_full_precision(context):
+    with in_full_precision(context):
         return _checked(task.metric.score(context, *arrays), task.metric)
 
 
 def _score_maps(task: MapTask, context: MetricContext) -> Scores:
-    with _in_full_precision(context):
+    with in_full_precision(context):
         return _one_for_each(task.results, task.metric.score(context, task.level), task.metric, "layers")
 
 

@@ -21,6 +21,7 @@ from diffprobe.results.summary import reported_row
 from diffprobe.results.table import SEARCHED, Row, is_reference, select
 from diffprobe.runtime.extraction import ForwardPass
 from diffprobe.runtime.growing import GrowingExtractor
+from diffprobe.sweeps.executor import in_full_precision
 from diffprobe.sweeps.folder import check_folder, run_in_folder, run_in_memory
 from diffprobe.sweeps.job import needs_maps, needs_taps
 from diffprobe.sweeps.lineup import Lineup, ModelLike
@@ -139,7 +140,8 @@ class Search:
 
     def _fit(self, features: Tensor) -> dict[str, Tensor]:
         """The same probe as the table's, with its classes in the data's order."""
-        linear = ProbeAccuracy().fit(self._context, Training.of(self._context, features)).linear
+        with in_full_precision(self._context):
+            linear = ProbeAccuracy().fit(self._context, Training.of(self._context, features)).linear
         assert linear is not None
         order = self.sweep.samples.classes.argsort()
         return {"centre": linear.centre.cpu(), "weight": linear.weight.cpu()[order], "bias": linear.bias.cpu()[order]}

@@ -179,3 +179,13 @@ def test_a_metric_of_ones_own_that_gives_no_validation_is_named():
 
     with pytest.raises(InputError, match="norm gives no `validation`"):
         diffprobe.search(small_denoiser(), toy_arrays(), metrics=Norm(), layers="bottleneck")
+
+
+def test_the_callers_autocast_does_not_reach_the_saved_probe():
+    model, arrays = small_denoiser(), toy_arrays()
+    options = {"sigmas": 0.1, "layers": "bottleneck", "precision": 32, "cache": False}
+    expected = diffprobe.search(model, arrays, **options)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = diffprobe.search(model, arrays, **options)
+    images = arrays["test_images"]
+    np.testing.assert_allclose(found.probabilities(images), expected.probabilities(images), atol=1e-5)
