@@ -82,7 +82,8 @@ def _score_maps(task: MapTask, context: MetricContext) -> Scores:
 def _score_curves(curves: list[CurveTask], member_scores: Scores, context: MetricContext) -> Scores:
     scores: Scores = {}
     for curve in curves:
-        combined = curve.metric.combine(context, [member_scores[member] for member in curve.members])
+        with in_full_precision(context):
+            combined = curve.metric.combine(context, [member_scores[member] for member in curve.members])
         scores |= _one_for_each(curve.results, combined, curve.metric, "levels")
     return scores
 
