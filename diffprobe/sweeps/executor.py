@@ -21,6 +21,16 @@ Extracted = dict[ForwardPass, dict[Outlet, Tensor]]
 
 def execute(plan: Plan, context: MetricContext) -> Iterator[Scores]:
     """Yields the scores of one level at a time, then those of each curve, then those of the whole model."""
+    steps = _steps(plan, context)
+    while True:
+        with in_full_precision(context):  # it ends before the yield, so that the caller keeps its own settings
+            scores = next(steps, None)
+        if scores is None:
+            return
+        yield scores
+
+
+def _steps(plan: Plan, context: MetricContext) -> Iterator[Scores]:
     members = {member for curve in plan.curves for member in curve.members}
     member_scores: Scores = {}
     extracted: Extracted = {}
@@ -39,9 +49,7 @@ def execute(plan: Plan, context: MetricContext) -> Iterator[Scores]:
     if plan.curves:
         yield _score_curves(plan.curves, member_scores, context)
     for metric in plan.model_metrics:
-        with in_full_precision(context):
-            score = metric.score(context)
-        yield {Measurement.of(metric): _checked(score, metric)}
+        yield {Measurement.of(metric): _checked(metric.score(context), metric)}
 
 
 @contextmanager
@@ -70,20 +78,17 @@ def _score_cell(task: CellTask, extracted: Extracted, context: MetricContext) ->
             array = array.to(context.device)
         # Other metrics read the same array, and a user's may well normalise it in place.
         arrays.append(array if is_shipped(task.metric) else array.clone())
-    with in_full_precision(context):
-        return _checked(task.metric.score(context, *arrays), task.metric)
+    return _checked(task.metric.score(context, *arrays), task.metric)
 
 
 def _score_maps(task: MapTask, context: MetricContext) -> Scores:
-    with in_full_precision(context):
-        return _one_for_each(task.results, task.metric.score(context, task.level), task.metric, "layers")
+    return _one_for_each(task.results, task.metric.score(context, task.level), task.metric, "layers")
 
 
 def _score_curves(curves: list[CurveTask], member_scores: Scores, context: MetricContext) -> Scores:
     scores: Scores = {}
     for curve in curves:
-        with in_full_precision(context):
-            combined = curve.metric.combine(context, [member_scores[member] for member in curve.members])
+        combined = curve.metric.combine(context, [member_scores[member] for member in curve.members])
         scores |= _one_for_each(curve.results, combined, curve.metric, "levels")
     return scores
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import (
     fit,
     results,
@@ -21,6 +22,7 @@ from diffprobe import InputError
 from diffprobe.metrics import (
     CellMetric,
     CurveMetric,
+    MapMetric,
     ModelMetric,
     ProbeAccuracy,
     Score,
@@ -96,6 +98,48 @@ def test_a_curve_metric_and_a_model_metric_of_ones_own():
     low, high = values["probe_accuracy"]
     assert values["gain"] == [0, high - low] and high < low
     assert values["weights"] == [sum(weight.numel() for weight in denoiser.parameters())]
+
+
+def test_the_callers_autocast_reaches_no_hook_of_a_metric():
+    dtypes = {}
+
+    def product_in(hook):
+        dtypes[hook] = (torch.ones(2, 2) @ torch.ones(2, 2)).dtype
+        return Score(exact(0))
+
+    class OfCell(CellMetric):
+        name = "of_cell"
+
+        def prepare(self, context):
+            product_in("prepare")
+
+        def score(self, context, train, test):
+            return product_in("cell")
+
+    class OfMaps(MapMetric):
+        name = "of_maps"
+
+        def score(self, context, level):
+            return [product_in("maps")]
+
+    class OfCurve(CurveMetric):
+        name = "of_curve"
+        member = OfCell()
+
+        def combine(self, context, scores):
+            return [product_in("curve")]
+
+    class OfModel(ModelMetric):
+        name = "of_model"
+
+        def score(self, context):
+            return product_in("model")
+
+    with torch.autocast("cpu", torch.bfloat16):
+        diffprobe.sweep(small_denoiser(), toy_arrays(), sigmas=0.1, metrics=[OfMaps(), OfCurve(), OfModel()])
+        product_in("caller")
+    assert dtypes.pop("caller") == torch.bfloat16
+    assert dtypes == dict.fromkeys(["prepare", "cell", "maps", "curve", "model"], torch.float32)
 
 
 def test_maps_reach_a_metric_that_asks_for_them():
