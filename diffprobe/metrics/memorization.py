@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from diffprobe.datasets import Split
+from diffprobe.metrics.neighbours import RunningBest
 from diffprobe.workarounds.products import inner_products
 
 NEIGHBOURS = 8
@@ -62,16 +63,12 @@ def nearest(queries: Tensor, chunks: Iterable[Tensor], count: int, mirrored: boo
     With `mirrored`, a sample is as near as the nearer of itself and its mirror image.
     """
     flat = queries.flatten(1)
-    best = flat.new_empty(len(flat), 0)
-    best_rows = torch.empty(len(flat), 0, dtype=torch.long, device=flat.device)
+    best = RunningBest(flat, count, largest=False)
     for samples, rows in _without_duplicates(chunks):
         gaps = _squared_distances_less_own_norm(flat, samples.to(flat.device), mirrored)
         near, where = gaps.topk(min(count, len(rows)), largest=False)
-        candidates = torch.cat([best, near], 1)
-        candidate_rows = torch.cat([best_rows, rows.to(flat.device)[where]], 1)
-        best, order = candidates.topk(min(count, candidates.shape[1]), largest=False)
-        best_rows = candidate_rows.gather(1, order)
-    return (best + flat.square().sum(1, keepdim=True)).clamp(min=0).sqrt(), best_rows
+        best.add(near, rows.to(flat.device)[where])
+    return (best.values + flat.square().sum(1, keepdim=True)).clamp(min=0).sqrt(), best.rows
 
 
 def _without_duplicates(chunks: Iterable[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:

@@ -1,4 +1,4 @@
-"""The largest inner products with a bank of samples, in memory that does not grow with the bank."""
+"""The nearest of a bank of samples, in memory that does not grow with the bank."""
 
 import torch
 from torch import Tensor
@@ -9,16 +9,29 @@ _BLOCK = 2**14
 _RUN = 32
 
 
+class RunningBest:
+    """Each query's `count` best `values` so far, best first, and their `rows` in the bank: both (Q, count)."""
+
+    def __init__(self, queries: Tensor, count: int, largest: bool) -> None:
+        self.values = queries.new_empty(len(queries), 0)
+        self.rows = self.values.long()
+        self._count = count
+        self._largest = largest
+
+    def add(self, values: Tensor, rows: Tensor) -> None:
+        """Further candidates, both (Q, M)."""
+        values = torch.cat([self.values, values], 1)
+        self.values, order = values.topk(min(self._count, values.shape[1]), largest=self._largest)
+        self.rows = torch.cat([self.rows, rows], 1).gather(1, order)
+
+
 def most_similar(queries: Tensor, bank: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """For queries (Q, D): the `count` largest inner products with `bank` (N, D), and their rows, each (Q, count)."""
-    best = queries.new_empty(len(queries), 0)
-    best_rows = best.long()
+    best = RunningBest(queries, count, largest=True)
     for start in range(0, len(bank), _BLOCK):
         values, rows = _candidates(inner_products(bank[start : start + _BLOCK], queries), count)
-        values = torch.cat([best, values], 1)
-        best, order = values.topk(min(count, values.shape[1]))
-        best_rows = torch.cat([best_rows, start + rows], 1).gather(1, order)
-    return best, best_rows
+        best.add(values, start + rows)
+    return best.values, best.rows
 
 
 def _candidates(products: Tensor, count: int) -> tuple[Tensor, Tensor]:
