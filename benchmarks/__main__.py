@@ -16,7 +16,6 @@ from benchmarks.jobs import (
     molrg,
     probes,
     real_probes,
-    search,
     segmentation,
     segmentation_memory,
     sweeps,
@@ -24,13 +23,15 @@ from benchmarks.jobs import (
     training,
 )
 from benchmarks.measuring import DEVICE, run_python
+from benchmarks.searches import search, search_against_hooks, search_cifar100, search_flowers
 from benchmarks.workarounds import workarounds
 from diffprobe.datasets.named import data_root
 from diffprobe.runtime.devices import device_name, has_fast_bf16
 
 DEFAULT_JOBS = {job.__name__: job for job in (sweeps, probes, training, molrg, distances, alignment, segmentation)}
-LONG_JOBS = (large_probes, real_probes, time_to_loss, search, segmentation_memory, workarounds)
-JOBS = DEFAULT_JOBS | {job.__name__: job for job in LONG_JOBS}
+LONG_JOBS = (large_probes, real_probes, time_to_loss, segmentation_memory, workarounds)
+SEARCH_JOBS = (search, search_flowers, search_cifar100, search_against_hooks)
+JOBS = DEFAULT_JOBS | {job.__name__: job for job in (*LONG_JOBS, *SEARCH_JOBS)}
 
 
 def _options() -> argparse.Namespace:

@@ -17,7 +17,6 @@ MODEL = "google/ddpm-cifar10-32"
 TIMESTEPS = [10, 100, 400]
 PEER_STEPS = 4000
 RATES = [4e-3, 2e-3, 1e-3]
-SEARCHED_TIMESTEPS = [1, 10, 20, 40, 100, 200, 400, 600]
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def _agree(ours: Measured, theirs: Measured, within: float) -> bool:
     return abs(ours.value / theirs.value - 1) < within
 
 
-def _within_a_point(ours: Measured, theirs: Measured) -> bool:
+def within_a_point(ours: Measured, theirs: Measured) -> bool:
     return abs(ours.value - theirs.value) <= 0.01
 
 
@@ -64,7 +63,7 @@ def sweeps(settings: Settings) -> Iterator[Comparison]:
     job = f"sweep, {settings.images:,} images x {len(TIMESTEPS)} levels"
     for switch in settings.switches:
         peer = run_case("sweep", model=MODEL, data="images.npz", timesteps=TIMESTEPS, switch=switch)
-        yield Comparison(job, f"diffusers + scikit-learn {switch}", first, peer, _within_a_point(first, peer))
+        yield Comparison(job, f"diffusers + scikit-learn {switch}", first, peer, within_a_point(first, peer))
 
 
 def probes(settings: Settings) -> Iterator[Comparison]:
@@ -81,7 +80,7 @@ def large_probes(settings: Settings) -> Iterator[Comparison]:
     ours, peer = (run_case("probes", ours=side, **sizes) for side in (True, False))
     yield Comparison("a probe, 5,000 x 4,096", "LogisticRegressionCV", ours, peer, ours.value <= peer.value + 1e-5)
     ours, peer = (run_case("knn", ours=side, size=500000, width=256, queries=2000) for side in (True, False))
-    yield Comparison("k-NN, 2,000 in 500,000 x 256", "scikit-learn", ours, peer, _within_a_point(ours, peer))
+    yield Comparison("k-NN, 2,000 in 500,000 x 256", "scikit-learn", ours, peer, within_a_point(ours, peer))
 
 
 def real_probes(settings: Settings) -> Iterator[Comparison]:
@@ -178,10 +177,10 @@ def segmentation(settings: Settings) -> Iterator[Comparison]:
         return
     ours = _segment(folder, "segmented", f"--resolution={list(camvid.SIZE)}", f"--layers={camvid.LAYER}")
     peer = run_case("segmentation_peer", model=MODEL, folder=str(folder))
-    yield Comparison("segmentation, whole command", "diffusers + scikit-learn", ours, peer, _within_a_point(ours, peer))
+    yield Comparison("segmentation, whole command", "diffusers + scikit-learn", ours, peer, within_a_point(ours, peer))
     ours = run_case("probe_alone", ours=True)
     peer = run_case("probe_alone", ours=False)
-    yield Comparison("segmentation, from the maps", "scikit-learn", ours, peer, _within_a_point(ours, peer))
+    yield Comparison("segmentation, from the maps", "scikit-learn", ours, peer, within_a_point(ours, peer))
 
 
 def segmentation_memory(settings: Settings) -> Iterator[Comparison]:
@@ -190,37 +189,4 @@ def segmentation_memory(settings: Settings) -> Iterator[Comparison]:
     camvid.write_repeated(data_root() / "camvid", Path("tenfold"), 10)
     once = _segment(data_root() / "camvid", "segmented-once", *options)
     tenfold = _segment(Path("tenfold"), "segmented-tenfold", *options)
-    yield Comparison("all layers on ten times CamVid", "CamVid itself", tenfold, once, _within_a_point(tenfold, once))
-
-
-def _map_and_search(data: str, *sizes: str) -> tuple[Measured, Measured]:
-    """Each starts with an empty cache. The values are the map's at the search's choice, and at its own best."""
-    arguments = [MODEL, f"--data={data}", f"--timesteps={SEARCHED_TIMESTEPS}", "--layers=all", *sizes]
-    name = Path(data).stem
-    timings = {}
-    for command in ("search", "sweep"):
-        cache = {"DIFFPROBE_CACHE": str(Path(f"cache-{command}-{name}").absolute())}
-        timings[command], _ = run_python(
-            "-m", "diffprobe", command, *arguments, f"--out={command}-{name}", environment=cache
-        )
-    cells = pd.read_csv(f"sweep-{name}/results.csv").set_index(["timestep", "layer"])["value"]
-    (winner,) = pd.read_csv(f"search-{name}/results.csv").itertuples()
-    return replace(timings["search"], value=cells[winner.timestep, winner.layer]), replace(
-        timings["sweep"], value=cells.max()
-    )
-
-
-def search(settings: Settings) -> Iterator[Comparison]:
-    """It takes hours on two cores."""
-    save_last_images("searched.npz", 10000, 2000)
-    ours, whole = _map_and_search("searched.npz")
-    job = f"search, 12,000 images x {len(SEARCHED_TIMESTEPS)} levels x all layers"
-    yield Comparison(job, "our own sweep", ours, whole, _within_a_point(ours, whole))
-    for switch in [switch for switch in settings.switches if "compile" not in switch]:
-        peer = run_case("all_layers", model=MODEL, data="searched.npz", timestep=SEARCHED_TIMESTEPS[1], switch=switch)
-        peer = replace(peer, seconds=peer.seconds * len(SEARCHED_TIMESTEPS))
-        name = f"hooks + scikit-learn {switch}".strip() + f", one level's time x {len(SEARCHED_TIMESTEPS)}"
-        yield Comparison(job, name, ours, peer, ours.value > peer.value - 0.01)
-    for data, sizes in (("flowers102", ["--test_size=2000"]), (str(data_root() / "cifar100_part.npz"), [])):
-        ours, whole = _map_and_search(data, *sizes)
-        yield Comparison(f"search on {Path(data).stem}", "our own sweep", ours, whole, _within_a_point(ours, whole))
+    yield Comparison("all layers on ten times CamVid", "CamVid itself", tenfold, once, within_a_point(tenfold, once))
