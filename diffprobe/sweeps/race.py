@@ -14,8 +14,9 @@ from diffprobe.sweeps.executor import execute
 from diffprobe.sweeps.job import SweepJob
 from diffprobe.sweeps.plan import Measurement, make_plan
 
-# Each round's probes learn from this share of the labels, but never from fewer than these.
-_SHARES = (1 / 32, 1 / 8, 1 / 2)
+# Each round's probes learn from this share of the labels, but never from fewer than these. Cells that are close can
+# change places as the labels grow, so only a round with all of them may part such cells.
+_SHARES = (1 / 32, 1 / 8, 1 / 2, 1)
 _FEWEST_LABELS = 256
 _FEWEST_LABELS_A_CLASS = 4
 _FEWEST_CHOOSERS = 300

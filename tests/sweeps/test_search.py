@@ -56,6 +56,19 @@ def test_it_finds_the_maps_best_cell_with_a_part_of_its_passes(passes):
     )
 
 
+@pytest.mark.parametrize("validation_size", [0, 60])
+def test_cells_that_stay_close_are_parted_as_a_sweep_parts_them(validation_size):
+    arrays = toy_arrays(1200, 300)
+    if validation_size:
+        arrays |= {f"val_{kind}": toy_arrays(1, validation_size)[f"test_{kind}"] for kind in ("images", "labels")}
+    options = {"sigmas": [0.04, 2.2], "layers": "b", "check_convention": False}
+    probe = diffprobe.search(planted(), arrays, "out", cache=False, **options)
+    whole = diffprobe.sweep(planted(), arrays, **options)
+    final = pd.read_csv("out/race.csv").query("probe_size == 1200").sort_values("sigma")
+    assert final["validation"].tolist() == pytest.approx(whole["validation"].tolist())
+    assert probe.sigma == whole.attrs["summary"][0]["sigma"]
+
+
 def test_the_samples_of_the_reported_value_have_no_say():
     arrays = toy_arrays(600, 90) | {f"val_{kind}": toy_arrays(1, 60)[f"test_{kind}"] for kind in ("images", "labels")}
     shuffled = arrays | {"test_labels": np.roll(arrays["test_labels"], 1)}
