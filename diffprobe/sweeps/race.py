@@ -14,9 +14,8 @@ from diffprobe.sweeps.executor import execute
 from diffprobe.sweeps.job import SweepJob
 from diffprobe.sweeps.plan import Measurement, make_plan
 
-# Each round's probes learn from this share of the labels, but never from fewer than these. Cells that are close can
-# change places as the labels grow, so only a round with all of them may part such cells.
-_SHARES = (1 / 32, 1 / 8, 1 / 2, 1)
+# An early round's probes learn from this share of the labels, but never from fewer than these.
+_SHARES = (1 / 32, 1 / 8, 1 / 2)
 _FEWEST_LABELS = 256
 _FEWEST_LABELS_A_CLASS = 4
 _FEWEST_CHOOSERS = 300
@@ -63,6 +62,16 @@ def survivors(scores: dict[Cell, Estimate], lower_is_better: bool) -> list[Cell]
     return close[: max(_FEWEST_CELLS_KEPT, len(ranked) // 4)]
 
 
+def label_counts(labels: int, classes: int) -> list[int]:
+    """How many each round learns from. Close cells can change places as labels are added, so the last has them all.
+
+    A round on more than half of them would save too little to be worth a wrong drop.
+    """
+    fewest = max(_FEWEST_LABELS, _FEWEST_LABELS_A_CLASS * classes)
+    early = {max(fewest, int(share * labels)) for share in _SHARES}
+    return [*sorted(count for count in early if count <= labels / 2), labels]
+
+
 def _is_behind(own: Estimate, leader: Estimate) -> bool:
     error = (leader.replicates - own.replicates).std(ddof=1)
     return abs(leader.value - own.value) > _STANDARD_ERRORS_BEHIND * error
@@ -89,11 +98,10 @@ def _contexts(whole: MetricContext) -> list[MetricContext]:
     """One for each round. Every round's samples lie within the next one's."""
     train, choosing = _train_and_choosers(whole)
     samples = whole.samples
-    fewest = max(_FEWEST_LABELS, _FEWEST_LABELS_A_CLASS * len(samples.data.classes))
-    sizes = sorted({min(len(train), max(fewest, int(share * len(train)))) for share in _SHARES})
+    sizes = label_counts(len(train), len(samples.data.classes))
     contexts = []
     for size in sizes:
-        is_first_of_many = size == sizes[0] and len(sizes) == len(_SHARES)
+        is_first_of_many = size == sizes[0] and len(sizes) > len(_SHARES)
         count = max(_FEWEST_CHOOSERS, len(choosing) // 2) if is_first_of_many else len(choosing)
         data = replace(samples.data, train=_part(train, size), test=_part(choosing, count), validation=None)
         contexts.append(MetricContext(ProbeSamples(data, whole.seed, label_noise=samples.label_noise), whole.extractor))

@@ -17,7 +17,7 @@ from torch import nn
 import diffprobe
 from diffprobe import InputError
 from diffprobe.metrics import Cell, CellMetric, Score, mean_of, proportion
-from diffprobe.sweeps.race import survivors
+from diffprobe.sweeps.race import label_counts, survivors
 
 SIGMAS = [0.01, 0.1, 0.3, 1, 3, 10]
 
@@ -100,6 +100,13 @@ def test_the_leader_always_survives_and_at_most_half_of_the_levels(accuracies, l
     values = [estimate.value for estimate in scores.values()]
     assert scores[kept[0]].value == (min if lower_is_better else max)(values)
     assert len({cell.sigma for cell in kept}) <= 4 and len(kept) <= 10
+
+
+@given(st.integers(1, 10**6), st.integers(0, 1000))
+def test_each_round_has_more_labels_and_the_last_has_all(labels, classes):
+    *early, last = label_counts(labels, classes)
+    assert last == labels and early == sorted(set(early))
+    assert all(max(256, 4 * classes) <= count <= labels / 2 for count in early)
 
 
 @pytest.mark.parametrize(
