@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -55,6 +56,7 @@ def _against_the_map(job: str, data: str, *sizes: str) -> Comparison:
     return Comparison(job, "our own sweep", ours, whole, within_a_point(ours, whole))
 
 
+@cache  # two jobs make the same search
 def _on_all_cells(command: str, data: str, *sizes: str) -> tuple[Measured, pd.Series]:
     """A command's time from an empty cache, and the accuracies that it reports, by timestep and layer."""
     folder = Path(mkdtemp(dir=".")).absolute()
