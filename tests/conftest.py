@@ -16,6 +16,8 @@ from diffprobe import cli as command_line
 from diffprobe.denoisers import NetworkDenoiser
 from diffprobe.runtime.inference import InferenceModel
 
+torch.set_num_threads(1)  # a plugin may have imported torch already, and the number of threads changes its rounding
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

@@ -95,8 +95,7 @@ def test_two_ranks_measure_what_one_does(cli):
     for run in ("run", "dae"):
         cli("sweep", run, "--sigmas=[0.06,0.6]", "--metrics=[probe_accuracy,csnr]", f"--out={run}-swept")
         during = results(run).query("step == 3 and split != 'generated'")
-        # On some CPUs, a run and its loaded checkpoint differ by less than one rounding of float32.
-        np.testing.assert_allclose(during["value"], results(f"{run}-swept")["value"], rtol=1e-7)
+        assert during["value"].tolist() == results(f"{run}-swept")["value"].tolist()
 
     metrics = "--metrics=[probe_accuracy,ensemble_accuracy,posterior_accuracy,csnr,swd,icr,generalization_score]"
     sweep = ["sweep", "run", metrics, "--inputs=[clean,noisy]", "--sigmas=[0.1,1]", "--samples=7", "--batch_size=4"]
