@@ -1,4 +1,4 @@
-"""`search` against the whole map of levels and layers. The job on CIFAR-10 takes 103 minutes on two cores."""
+"""`search` against the whole map of levels and layers. A job takes up to two hours on two cores."""
 
 from collections.abc import Iterator
 from dataclasses import replace
