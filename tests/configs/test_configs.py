@@ -5,9 +5,13 @@ import pytest
 from diffprobe.commands.train import TrainingCLI
 from diffprobe.configs import read_config, read_value, shipped_names
 
+HUB_MODELS = {"flowers102/latent_sit": "stabilityai/sd-vae-ft-mse"}
+
 
 @pytest.mark.parametrize("name", [name for name in shipped_names() if name != "hardware/slurm"])
-def test_shipped_configs_build(name):
+def test_shipped_configs_build(name, hub_model):
+    if name in HUB_MODELS:
+        hub_model(HUB_MODELS[name], "config.json")
     base = ["--config=cifar10/edm"] if name.startswith(("data/", "hardware/")) else []
     cli = TrainingCLI("fit", [*base, f"--config={name}", "--trainer.precision=32"])
     assert cli.trainer.max_steps > 0 or cli.trainer.max_epochs > 0
