@@ -2,6 +2,7 @@ import os
 import sys
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, and so do their child processes
+os.environ["HF_HUB_OFFLINE"] = "1"  # a hub model comes from the cache, or its test skips
 if sys.platform != "win32":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
 

@@ -1,5 +1,6 @@
 """Real processes: several ranks over gloo, and runs that are killed."""
 
+import json
 import os
 import signal
 import subprocess
@@ -188,6 +189,8 @@ def test_a_figure_that_is_stopped_stops_its_runs_and_they_save():
     finish(figure, 128 + signal.SIGTERM)  # it returns only once the runs have closed their output too
     steps = [diffprobe.load(path).provenance.step for path in Path("out").rglob("last.ckpt")]
     assert len(steps) == 2 and max(steps) < 9400 and not list(Path("out").rglob("finished.json"))
+    timing = json.loads(Path("out/times/demo.json").read_text())
+    assert timing["seconds"] > 0 and not timing["finished"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does the locale decide how file names are read")

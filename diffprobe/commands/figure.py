@@ -5,13 +5,16 @@ from pathlib import Path
 
 from diffprobe.commands.parsing import Parser, command_parser
 from diffprobe.errors import InputError, require_positive
-from diffprobe.paper.catalog import find_figures, shipped_names
+from diffprobe.paper.catalog import FigureModule, find_figures, shipped_names
 from diffprobe.paper.cost import dry_run
-from diffprobe.paper.jobs import runs_of
+from diffprobe.paper.jobs import Run, Source, runs_of, sweeps_of
 from diffprobe.paper.reproduce import draw, gather, run_shard
 from diffprobe.paper.runner import Runner
 from diffprobe.paper.scale import Scale
+from diffprobe.paper.timing import timed
 from diffprobe.runtime.devices import default_device, hardware_line
+
+_LONGEST_TITLE = 100  # it names a file
 
 
 def main(name: str, arguments: list[str]) -> None:
@@ -24,20 +27,29 @@ def main(name: str, arguments: list[str]) -> None:
     if config.dry_run:
         print(dry_run(runner, sources))
         return
-    if not config.plot_only:
-        print(hardware_line(default_device(), runner.runs_at_once(config.jobs), "auto"), flush=True)
+    if config.plot_only:
+        for figure in figures:
+            _draw(figure, runner.out / figure.name)
+        return
+    hardware = hardware_line(default_device(), runner.runs_at_once(config.jobs), "auto")
+    print(hardware, flush=True)
     if config.shard:
         run_shard(runner, sources, *_shard(config.shard), config.jobs)
         return
-    if not config.plot_only:
+    jobs: list[Run | Source] = [*runs_of(sources), *sweeps_of(sources)]
+    finished = [job.name for job in jobs if runner.is_finished(job)]
+    title = "+".join(figure.name for figure in figures)[:_LONGEST_TITLE]
+    with timed(runner.out / "times" / f"{title}.json", [job.name for job in jobs], finished, hardware):
         runner.train(runs_of(sources), config.jobs)
-    for figure in figures:
-        folder = runner.out / figure.name
-        if not config.plot_only:
-            gather(figure, scale, runner, folder)
-        for line in draw(figure, folder).itertuples():
-            print(f"  {line.verdict:<24} {line.claim} ({line.tested_on}): {line.evidence}")
-        print(f"Drew {folder / figure.name}.png")
+        for figure in figures:
+            gather(figure, scale, runner, runner.out / figure.name)
+            _draw(figure, runner.out / figure.name)
+
+
+def _draw(figure: FigureModule, folder: Path) -> None:
+    for line in draw(figure, folder).itertuples():
+        print(f"  {line.verdict:<24} {line.claim} ({line.tested_on}): {line.evidence}")
+    print(f"Drew {folder / figure.name}.png")
 
 
 def _parser(name: str) -> Parser:

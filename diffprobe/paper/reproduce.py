@@ -52,8 +52,7 @@ def gather(figure: FigureModule, scale: Scale, runner: Runner, folder: Path) -> 
     results.save(folder)
     if figure.illustrate:
         figure.illustrate(runner.open_model, sources, folder)
-    seconds = round(runner.seconds([*runs_of(sources), *sources]))
-    content = {"figure": figure.name, "scale": scale.note, "seconds": seconds, "protocols": protocols}
+    content = {"figure": figure.name, "scale": scale.note, "protocols": protocols}
     write_manifest(folder, content | {"measured_on": sorted(devices)}, Ranks())
 
 

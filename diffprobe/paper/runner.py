@@ -4,10 +4,10 @@ import json
 import os
 import shutil
 import sys
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +64,6 @@ class Runner:
             return self.is_finished(job.runs[0])
         return self._record(job).get("job") == self._key(job)
 
-    def seconds(self, jobs: Sequence[Run | Source]) -> float:
-        """The time that these finished jobs took, each counted once."""
-        by_folder = {self.folder(job): self._record(job)["seconds"] for job in jobs}
-        return sum(by_folder.values())
-
     def _record(self, job: Run | Source) -> dict[str, Any]:
         path = self.folder(job) / "finished.json"
         return json.loads(path.read_bytes()) if path.exists() else {}
@@ -79,8 +74,9 @@ class Runner:
             return digest(job.config)
         return digest([self._record(run) for run in job.runs])
 
-    def _mark_finished(self, job: Run | Source, start: float) -> None:
-        write_json(self.folder(job) / "finished.json", {"job": self._key(job), "seconds": time.monotonic() - start})
+    def _mark_finished(self, job: Run | Source) -> None:
+        """The date tells a run from the same run trained anew."""
+        write_json(self.folder(job) / "finished.json", {"job": self._key(job), "date": datetime.now(UTC)})
 
     def runs_at_once(self, asked: int | None) -> int:
         """On a CPU, single-threaded runs side by side get the most out of the cores."""
@@ -102,7 +98,6 @@ class Runner:
     def _train(self, run: Run, children: Children) -> None:
         if children.are_stopped:
             return
-        start = time.monotonic()
         folder = self.folder(run)
         config = self.out / "configs" / f"{self._run_name(run)}.yaml"
         write_text(config, yaml.safe_dump(merged(run.config, {"trainer.default_root_dir": str(folder)})))
@@ -111,7 +106,7 @@ class Runner:
         status = children.run(command)
         if status:
             raise RunError(f"the run {folder} ended with status {status}; the same command resumes it")
-        self._mark_finished(run, start)
+        self._mark_finished(run)
 
     def open_model(self, source: Source) -> Encoder:
         if isinstance(source.model, Mixture):
@@ -146,7 +141,6 @@ class Runner:
 
     def _sweep(self, source: Source, options: dict[str, Any]) -> None:
         print(f"sweeping {source.name}", flush=True)
-        start = time.monotonic()
         was_finished = self.is_finished(source)
         if self._record(source) and not was_finished:  # its rows are of a run that has been deleted
             shutil.rmtree(self.folder(source))
@@ -155,4 +149,4 @@ class Runner:
         model = self.folder(source.runs[0]) if source.follows_training else self.open_model(source)
         sweep(model, out=self.folder(source), cache=cache, **options)
         if not was_finished:
-            self._mark_finished(source, start)
+            self._mark_finished(source)

@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,8 @@ def test_every_target_at_smoke_scale(cli):
     assert "to do" in cli("figure", "all", *SMOKE, "--dry_run") and not Path("out").exists()
     shards = [cli("figure", "fig2", *SMOKE, f"--shard={index}/2").count("training ") for index in (0, 1)]
     assert shards == [1, 1] and "training " not in cli("figure", "fig7", *SMOKE)
+    timing = json.loads(Path("out/times/fig7.json").read_text())
+    assert timing["finished"] and timing["jobs_done_before"] == timing["jobs"] > 0
     cli("figure", *figure_names(), *SMOKE)
     for name in figure_names():
         assert all(Path(f"out/{name}/{name}.{kind}").stat().st_size > 5000 for kind in ("png", "pdf"))

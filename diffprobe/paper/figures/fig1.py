@@ -27,8 +27,8 @@ IMAGES_SHOWN = 4
 
 
 def sources(scale: Scale) -> list[Source]:
-    found = with_controls([ddpm(scale, "cifar10"), *_own_models(scale, "cifar10"), *_own_models(scale, "cifar100")])
-    found += [ddpm(scale, "cifar10", metrics=["posterior_accuracy"])]
+    both_probes = ddpm(scale, "cifar10", metrics=["probe_accuracy", "posterior_accuracy"])  # one pass serves both
+    found = with_controls([both_probes, *_own_models(scale, "cifar10"), *_own_models(scale, "cifar100")])
     found += ddpmpp_seeds(scale, "cifar10", "edm", metrics=["posterior_accuracy"])
     for dataset in ("cifar10", "cifar100"):
         found += _own_models(scale, dataset, inputs=["noisy"])
