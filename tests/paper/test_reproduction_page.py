@@ -1,5 +1,6 @@
-"""The table that opens docs/reproduction.md says what the committed verdicts say."""
+"""The tables of docs/reproduction.md say what the committed verdicts and times say."""
 
+import json
 import re
 from collections import Counter
 
@@ -12,7 +13,8 @@ from diffprobe.paper.controls import LEARNED
 
 ROW = re.compile(r"^\| (.+?) \| (.+?) \| (.+?) \| \[.+?\]\(results/(\w+)/verdicts\.csv\) \|$", re.MULTILINE)
 DECIMAL = re.compile(r"[-+]?\d+\.\d+")
-ROWS = ROW.findall((ROOT / "docs/reproduction.md").read_text())
+PAGE = (ROOT / "docs/reproduction.md").read_text()
+ROWS = ROW.findall(PAGE)
 
 
 def stored(figure):
@@ -36,3 +38,13 @@ def test_a_row_has_the_stored_verdicts_and_numbers(claim, verdict, evidence, fig
     for number in DECIMAL.findall(evidence):
         half_a_digit = 0.5001 * 10 ** -len(number.split(".")[1])
         assert any(abs(float(number) - each) <= half_a_digit for each in known), number
+
+
+def test_the_times_are_the_stored_ones():
+    expected = []
+    for path in (ROOT / "docs/results/times").glob("*.json"):
+        timing = json.loads(path.read_text())
+        assert timing["finished"]
+        counts = f"{timing['jobs']} | {timing['jobs_done_before']}"
+        expected.append(f"| [`{path.stem}`](results/times/{path.name}) | {timing['seconds'] / 60:.1f} | {counts} |")
+    assert expected and sorted(line for line in PAGE.splitlines() if "results/times/" in line) == sorted(expected)
