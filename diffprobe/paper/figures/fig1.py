@@ -27,9 +27,14 @@ IMAGES_SHOWN = 4
 
 
 def sources(scale: Scale) -> list[Source]:
-    both_probes = ddpm(scale, "cifar10", metrics=["probe_accuracy", "posterior_accuracy"])  # one pass serves both
-    found = with_controls([both_probes, *_own_models(scale, "cifar10"), *_own_models(scale, "cifar100")])
-    found += ddpmpp_seeds(scale, "cifar10", "edm", metrics=["posterior_accuracy"])
+    both_probes = ["probe_accuracy", "posterior_accuracy"]  # one pass serves both
+    clean = [
+        ddpm(scale, "cifar10", metrics=both_probes),
+        *ddpmpp_seeds(scale, "cifar10", "edm", metrics=both_probes),
+        *ddpmpp_seeds(scale, "cifar10", "vp"),
+        *_own_models(scale, "cifar100"),
+    ]
+    found = with_controls(clean)
     for dataset in ("cifar10", "cifar100"):
         found += _own_models(scale, dataset, inputs=["noisy"])
     return found
