@@ -27,6 +27,7 @@ from diffprobe.randomness import stream
 from diffprobe.workarounds.products import inner_products
 
 _VALUES_AT_ONCE = 2**18
+_SPARE_BITS = 2**29 - 1  # those of a float64 that are zero when it holds a float32
 
 
 def unit_directions(dimension: int, count: int = 512, seed: int = 0) -> Tensor:
@@ -80,13 +81,23 @@ def _location(gaps: Tensor) -> tuple[float, Tensor, float]:
 def _size_and_shape(a: Tensor, b: Tensor) -> Tensor:
     """(P,), for centred projections (P, N). The shapes' gap in one half of the samples is checked by the other."""
     count = a.shape[1]
-    size_a = a.std(1)
-    size_b = b.std(1)
-    noise = (_standardised(a).square() - _standardised(b).square()).var(1) / (4 * count)
+    size_a = _variance_of_centred(a).sqrt()
+    size_b = _variance_of_centred(b).sqrt()
+    noise = _variance_of_centred(_standardised(a).square() - _standardised(b).square()) / (4 * count)
     halves = torch.randperm(count, generator=stream("halves"))[: count - count % 2].view(2, -1).to(a.device)
-    first, second = (_standardised(_sorted(a[:, rows])) - _standardised(_sorted(b[:, rows])) for rows in halves)
+    first, second = (_quantiles(a, half) - _quantiles(b, half) for half in halves)
     shape = (first * second).mean(1)
     return (size_a - size_b).square() + size_a * size_b * (shape - noise)
+
+
+def _variance_of_centred(x: Tensor) -> Tensor:
+    """Of each row. On a CPU, `var` takes ten times as long."""
+    return x.square().sum(1) / (x.shape[1] - 1)
+
+
+def _quantiles(x: Tensor, samples: Tensor) -> Tensor:
+    """Some columns of x (P, N), standardised and sorted along each row."""
+    return _standardised(_sorted(x.index_select(1, samples)))
 
 
 def _potentials(a: Tensor, b: Tensor) -> Tensor:
@@ -111,7 +122,11 @@ def _sorted(x: Tensor) -> Tensor:
 
 
 def _order(x: Tensor) -> Tensor:
-    return torch.from_numpy(np.argsort(x.numpy())) if x.is_cpu else x.argsort()
+    """Each row's argsort, to float32's precision. On a CPU, sorting values that carry their index is faster."""
+    if not x.is_cpu:
+        return x.argsort()
+    with_index = x.float().double().view(torch.int64) | torch.arange(x.shape[1])
+    return _sorted(with_index.view(torch.float64)).view(torch.int64) & _SPARE_BITS
 
 
 class SWD(AgainstReference):

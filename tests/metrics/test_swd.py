@@ -2,8 +2,10 @@ import numpy as np
 import ot
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from diffprobe.metrics.swd import sliced_wasserstein, unit_directions
+from diffprobe.metrics.swd import _order, sliced_wasserstein, unit_directions
 
 
 @pytest.mark.slow
@@ -26,3 +28,11 @@ def test_equal_and_constant_features_give_exactly_0():
     for features in (a, 0 * a):
         estimate = sliced_wasserstein(features, features, unit_directions(8))
         assert (estimate.value, estimate.low, estimate.high) == pytest.approx((0, 0, 0), abs=1e-9)
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=1, max_size=300))
+def test_the_order_is_a_permutation_that_sorts(values):
+    rows = torch.tensor([values + values, values + values[::-1]])  # each value is tied with another
+    order = _order(rows)
+    assert torch.equal(rows.gather(1, order), rows.sort().values)
+    assert order.sort().values.tolist() == [list(range(2 * len(values)))] * 2
