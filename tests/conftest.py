@@ -11,10 +11,13 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from diffprobe import cli as command_line
 from diffprobe.denoisers import NetworkDenoiser
+from diffprobe.denoisers.preconditioning import named_preconditioning
+from diffprobe.runtime import conventions
 from diffprobe.runtime.inference import InferenceModel
 
 torch.set_num_threads(1)  # a plugin may have imported torch already, and the number of threads changes its rounding
@@ -49,11 +52,21 @@ def isolated(request, tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def quick_plots(request, monkeypatch):
-    """Arranging the panels takes most of a plot's time, and nearly every run and sweep draws one."""
+    """Nearly every run and sweep saves plots. They are always built, but arranged and drawn only where that matters."""
     looks_at_pictures = request.path.name in ("test_plots.py", "test_figures.py", "test_feature_maps.py")
     compares_with_a_process = request.path.name == "test_processes.py"
-    if not looks_at_pictures and not compares_with_a_process:
-        monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
+    if looks_at_pictures or compares_with_a_process:
+        return
+    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr(Figure, "draw", lambda figure, renderer: None)
+
+
+@pytest.fixture(autouse=True)
+def quick_convention_check(request, monkeypatch):
+    """A random network denoises under no preconditioning, so each sweep of one would try them all."""
+    if not request.node.get_closest_marker("all_conventions"):
+        monkeypatch.setattr(conventions, "_alternatives", lambda own: {"x0": named_preconditioning("x0")})
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ def examples(page):
 
 
 @pytest.mark.slow
+@pytest.mark.draws
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_manuals_examples_run(page, cli):
     arrays = toy_arrays(90, 30, side=16)

@@ -52,10 +52,14 @@ def test_the_sdist_runs_its_tests():
     shutil.unpack_archive(next(Path("dist").iterdir()), "unpacked")
     (folder,) = Path("unpacked").iterdir()
     # These need the helpers, the fixtures, the manual and its stored results.
-    chosen = ["tests", "-k", "test_format_1 or links_lead or committed_tables"]
+    chosen = [
+        "tests/results/test_format_1.py",
+        "tests/test_manual.py::test_links_lead_somewhere",
+        "tests/paper/test_reproduction_page.py",
+    ]
     done = subprocess.run([sys.executable, "-m", "pytest", "-q", *chosen], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0 and "test_format_1" not in done.stdout.partition("summary info")[2], done.stdout
-    for path in (ROOT / "tests").rglob("*.py"):
+    for path in [*(ROOT / "tests").rglob("*.py"), *(ROOT / "docs/results").rglob("*.*")]:
         assert (folder / path.relative_to(ROOT)).exists()
 
 

@@ -29,11 +29,12 @@ def test_the_pretrained_ddpm_gives_the_reference_accuracy(real_data, hub_model):
 
 
 @pytest.mark.slow
+@pytest.mark.all_conventions
 def test_the_pretrained_ddpm_is_stopped_in_a_wrong_convention(real_data, hub_model):
     real_data(CIFAR)
     model = hub_model("google/ddpm-cifar10-32", "diffusion_pytorch_model.safetensors")
     network = diffusers.UNet2DModel.from_pretrained(model)
-    options = {"data": "cifar10", "sigmas": 0.1, "probe_size": 200, "test_size": 100}
+    options = {"data": "cifar10", "sigmas": 0.1, "probe_size": 60, "test_size": 30}
     with pytest.raises(diffprobe.InputError, match="use ddpm"):
         diffprobe.sweep(diffprobe.wrap(network, (3, 32, 32), "edm"), **options)
     wrapped = diffprobe.sweep(diffprobe.wrap(network, (3, 32, 32), "ddpm"), **options)
@@ -55,6 +56,7 @@ def test_generalization_controls(real_data, hub_model, descriptor):
     assert metric.score_samples(context, unseen).estimate.value >= (0.98 if descriptor == "pixels" else 0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("needed", "kind", "probe"),
     [

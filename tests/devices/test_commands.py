@@ -56,6 +56,7 @@ def test_a_metric_has_the_value_that_it_has_on_the_cpu(cli, card, metric):
     np.testing.assert_allclose(found["value"], expected["value"], rtol=2e-3, atol=1e-5)
 
 
+@pytest.mark.draws
 def test_every_command_runs_and_starts_with_its_hardware(cli, card):
     network = "model.init_args.network.init_args"
     extras = {"samples": "SampleGrid", "feature_maps": "FeatureMaps", "generalization": {"samples": 4}}
@@ -81,6 +82,7 @@ def test_every_command_runs_and_starts_with_its_hardware(cli, card):
     assert not waits_in_a_batch(card)
 
 
+@pytest.mark.all_conventions
 def test_a_latent_text_model_is_swept_and_fine_tuned_as_on_the_cpu(cli, card):
     stable_diffusion_pipeline().save_pretrained("origin")
     options = {"sigmas": 0.3, "metrics": ["csnr", "icr"], "icr_size": 20, "precision": 32, "cache": False}

@@ -15,6 +15,8 @@ from helpers import randomised, results, toy_arrays
 import diffprobe
 from diffprobe import InputError
 
+pytestmark = pytest.mark.all_conventions
+
 
 def clean_estimate(scheduler, predict, x, timestep):
     """The scheduler's x0 for x = x0 + sigma * noise, and that sigma."""

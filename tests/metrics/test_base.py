@@ -50,6 +50,7 @@ class Error(CellMetric):
         return Score(*errors)
 
 
+@pytest.mark.draws
 def test_lower_is_better_holds_in_the_summary_and_after_the_object_is_gone(cli):
     denoiser, arrays = small_denoiser(), toy_arrays()
     options = {"sigmas": [0.01, 0.3, 3.0], "precision": 32}

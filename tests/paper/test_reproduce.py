@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -15,7 +16,6 @@ from diffprobe.denoisers.loss import NoisyBatch, denoising_loss
 from diffprobe.paper import Run, Scale
 from diffprobe.paper.catalog import find_figure, paper_names
 from diffprobe.paper.catalog import shipped_names as figure_names
-from diffprobe.paper.children import Children
 from diffprobe.paper.controls import LEARNED, without_controls
 from diffprobe.paper.jobs import runs_of
 from diffprobe.paper.reproduce import gather
@@ -25,13 +25,35 @@ from diffprobe.results.store import Results
 SMOKE = ["--scale=smoke", "--out=out"]
 
 
+@pytest.fixture
+def train_here(cli):
+    """Trains a figure's runs in this process, which saves each the import of Lightning."""
+
+    def run(command):
+        cli(*command[3:])
+        return 0
+
+    def train(figure, scale):
+        runner = Runner(Path("out").absolute())
+        for each in runs_of(figure.sources(scale)):
+            if not runner.is_finished(each):
+                runner._train(each, SimpleNamespace(are_stopped=False, run=run))
+        return runner
+
+    return train
+
+
 @pytest.mark.slow
-def test_every_target_at_smoke_scale(cli):
+@pytest.mark.draws
+def test_every_target_at_smoke_scale(cli, train_here):
     assert "to do" in cli("figure", "all", *SMOKE, "--dry_run") and not Path("out").exists()
     shards = [cli("figure", "fig2", *SMOKE, f"--shard={index}/2").count("training ") for index in (0, 1)]
     assert shards == [1, 1] and "training " not in cli("figure", "fig7", *SMOKE)
     timing = json.loads(Path("out/times/fig7.json").read_text())
     assert timing["finished"] and timing["jobs_done_before"] == timing["jobs"] > 0
+    assert "training " in cli("figure", "overfit", *SMOKE)
+    for name in figure_names():
+        train_here(find_figure(name), Scale.named("smoke"))
     cli("figure", *figure_names(), *SMOKE)
     for name in figure_names():
         assert all(Path(f"out/{name}/{name}.{kind}").stat().st_size > 5000 for kind in ("png", "pdf"))
@@ -57,21 +79,10 @@ def test_theorem_1_fails_where_the_reference_says_it_does(cli):
 
 
 @pytest.fixture
-def quick_runs(monkeypatch, cli):
-    """Trains a figure's runs in this process."""
-
-    def run(self, command):
-        cli(*command[3:])
-        return 0
-
-    monkeypatch.setattr(Children, "run", run)
-
+def quick_runs(train_here):
     def reproduce(name, **changes):
         figure, scale = find_figure(name), replace(Scale.named("smoke"), **changes)
-        runner = Runner(Path("out").absolute())
-        for each in runs_of(figure.sources(scale)):
-            if not runner.is_finished(each):
-                runner._train(each, Children({}))
+        runner = train_here(figure, scale)
         gather(figure, scale, runner, Path("out", name))
         return figure.draw(without_controls(Results.read(Path("out", name)).table()), Path("out", name))
 
@@ -154,6 +165,7 @@ def test_a_figure_follows_an_edit_of_its_own_metric(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.draws
 def test_the_committed_tables_give_the_committed_verdicts(cli):
     stored = ROOT / "docs/results"
     names = sorted(path.parent.name for path in stored.glob("*/verdicts.csv"))

@@ -99,6 +99,7 @@ def test_names_count_only_where_nothing_else_differs():
     assert diffprobe.compare("code")["variant"].tolist() == ["edit 0", "edit 1"]
 
 
+@pytest.mark.draws
 def test_each_format_keeps_names_as_text(cli):
     name = "=a|b_$\\{x} <i>*50%*"
     save_run("runs/a", 0.6, name=name, config=False)

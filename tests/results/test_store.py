@@ -14,6 +14,7 @@ from diffprobe import InputError
 from diffprobe.results.store import Results
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("name", ["NA", "001", 'a,"b"', "$x_{$ <b>é", "=1+1", "'=1", "-", "@a", "-1"])
 def test_names_stay_text(name, cli):
     denoiser = diffprobe.wrap(small_denoiser().network, (3, 8, 8), "edm", name=name)

@@ -11,6 +11,8 @@ from diffprobe import InputError
 from diffprobe.denoisers.preconditioning import PRECONDITIONINGS, named_preconditioning
 from diffprobe.runtime.inference import InferenceModel
 
+pytestmark = pytest.mark.all_conventions
+
 SIZE, RANK, SCALE = 48, 3, 2.0
 BASIS = torch.linalg.qr(torch.randn(SIZE, RANK, generator=torch.Generator().manual_seed(0))).Q
 SIGMAS = torch.logspace(-2, 2, 4000)
