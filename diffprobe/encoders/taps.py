@@ -1,7 +1,7 @@
 """Taps, and the recorder that serves any number of them from one forward pass."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -58,12 +58,14 @@ class Recorder:
         if self._stops_early and len(self.shapes) == len(self.layers):
             raise _AllRecorded
 
-    @contextmanager
-    def stopping_early(self) -> Iterator[None]:
-        """Leaves the block as soon as the deepest layer has been recorded."""
+    def stopping_early(self) -> AbstractContextManager[None]:
+        """Leaves the block as soon as the deepest layer has been recorded.
+
+        Nothing may keep the exception, whose traceback holds the pass's activations. In Python 3.12, a generator that
+        swallows it does, until the next garbage collection.
+        """
         self._stops_early = True
-        with suppress(_AllRecorded):
-            yield
+        return suppress(_AllRecorded)
 
     @contextmanager
     def watching(self, network: nn.Module, item: int = 0) -> Iterator[None]:
