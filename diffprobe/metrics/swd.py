@@ -125,7 +125,8 @@ def _order(x: Tensor) -> Tensor:
     """Each row's argsort, to float32's precision. On a CPU, sorting values that carry their index is faster."""
     if not x.is_cpu:
         return x.argsort()
-    with_index = x.float().double().view(torch.int64) | torch.arange(x.shape[1])
+    values = x.float().double() + 2.0**-1000  # a zero with an index would be denormal, and might be flushed
+    with_index = values.view(torch.int64) | torch.arange(x.shape[1])
     return _sorted(with_index.view(torch.float64)).view(torch.int64) & _SPARE_BITS
 
 

@@ -36,3 +36,12 @@ def test_the_order_is_a_permutation_that_sorts(values):
     order = _order(rows)
     assert torch.equal(rows.gather(1, order), rows.sort().values)
     assert order.sort().values.tolist() == [list(range(2 * len(values)))] * 2
+
+
+def test_zeros_keep_their_places_where_denormal_numbers_are_flushed():
+    torch.set_flush_denormal(True)
+    try:
+        order = _order(torch.tensor([[0.0, -0.0, 1.0] * 10]))
+    finally:
+        torch.set_flush_denormal(False)
+    assert order.sort().values.tolist() == [list(range(30))]
