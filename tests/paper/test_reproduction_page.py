@@ -45,6 +45,15 @@ def test_the_times_are_the_stored_ones():
     for path in (ROOT / "docs/results/times").glob("*.json"):
         timing = json.loads(path.read_text())
         assert timing["finished"]
-        counts = f"{timing['jobs']} | {timing['jobs_done_before']}"
-        expected.append(f"| [`{path.stem}`](results/times/{path.name}) | {timing['seconds'] / 60:.1f} | {counts} |")
+        (hardware,) = timing["hardware"]
+        device = re.search(r"\((.+)\)", hardware)[1]
+        minutes = f"{timing['seconds'] / 60:.1f}"
+        cells = [
+            f"[`{path.stem}`](results/times/{path.name})",
+            device,
+            minutes,
+            timing["jobs"],
+            timing["jobs_done_before"],
+        ]
+        expected.append(f"| {' | '.join(map(str, cells))} |")
     assert expected and sorted(line for line in PAGE.splitlines() if "results/times/" in line) == sorted(expected)
