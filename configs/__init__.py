@@ -99,3 +99,10 @@ def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[prefix + key] = str(value) if isinstance(value, list) else value
     return flat
+
+
+def class_and_arguments(component: str | dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A config names an object by its class alone, or by `class_path` and `init_args`."""
+    if isinstance(component, str):
+        return component, {}
+    return component.get("class_path", ""), component.get("init_args") or {}

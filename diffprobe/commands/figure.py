@@ -6,7 +6,7 @@ from pathlib import Path
 from diffprobe.commands.parsing import Parser, command_parser
 from diffprobe.errors import InputError, require_positive
 from diffprobe.paper.catalog import FigureModule, find_figures, shipped_names
-from diffprobe.paper.cost import dry_run
+from diffprobe.paper.dry_run import dry_run
 from diffprobe.paper.jobs import Run, Source, runs_of, sweeps_of
 from diffprobe.paper.reproduce import draw, gather, run_shard
 from diffprobe.paper.runner import Runner

@@ -1,20 +1,17 @@
-"""What the runs will cost, counted without running them."""
+"""What a run will cost, counted from its config without running it."""
 
 import json
-import math
-from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from diffprobe.configs import class_and_arguments, merged
+from diffprobe.errors import InputError
 from diffprobe.networks import NETWORKS
-from diffprobe.paper.jobs import Run, Source, runs_of, sweeps_of
-from diffprobe.paper.runner import Runner
+from diffprobe.paper.jobs import Run
 from diffprobe.paper.training_sets import training_set
-
-_TERA = 1e12
 
 
 class Cost(NamedTuple):
@@ -22,42 +19,47 @@ class Cost(NamedTuple):
     operations: float
 
 
-def dry_run(runner: Runner, sources: Sequence[Source]) -> str:
-    """Each job, whether it is done, and what training is left."""
-    lines = []
-    left = 0.0
-    for run in runs_of(sources):
-        cost = training_cost(run)
-        is_done = runner.is_finished(run)
-        if not is_done:
-            left += cost.operations
-        amount = f"{cost.samples:>13,} samples {cost.operations / _TERA:>13,.1f} TFLOP"
-        lines.append(f"fit    {_state(is_done)}{run.name:<48}{amount}")
-    for source in sweeps_of(sources):
-        lines.append(f"sweep  {_state(runner.is_finished(source))}{source.name}")
-    on_cpu = f"{left / 1e11 / 3600:,.2f} h at 100 GFLOP/s (two CPU cores)"
-    on_gpu = f"{left / 1e14 / 3600:,.2f} h at 100 TFLOP/s (one GPU)"
-    lines.append(f"Training left: {left / _TERA:,.0f} TFLOP, or {on_cpu}, {on_gpu}. Sweeps come on top.")
-    return "\n".join(lines)
-
-
-def _state(is_done: bool) -> str:
-    return "done  " if is_done else "to do "
-
-
-def training_cost(run: Run) -> Cost:
-    """A backward pass counts as two forward ones."""
-    config = run.config
-    model = config["model"]["init_args"]
-    data = training_set(config["data"])
-    epochs = config["trainer"].get("max_epochs") or math.inf
-    samples = int(min(config.get("max_samples") or math.inf, epochs * data.size))
-    networks = 1
-    if config["model"]["class_path"] == "PerNoiseDAE":
-        networks = len(model.get("sigmas") or model["timesteps"])
-    network = model["network"]
-    forward = _forward_operations(network["class_path"], data.shape, json.dumps(network.get("init_args", {})))
+def training_cost(run: Run) -> Cost | None:
+    """A backward pass counts as two forward ones. None if the data, the network or the budget cannot be told."""
+    config = merged(run.config)
+    data = training_set(config.get("data", ""))
+    module, model = class_and_arguments(config.get("model", ""))
+    network, arguments = class_and_arguments(model.get("network", "MLP"))
+    if data is None or network not in NETWORKS or model.get("vae") or model.get("init_from"):
+        return None
+    samples = _samples(config, data.size)
+    networks = _networks(module, model)
+    if samples is None or networks is None:
+        return None
+    try:
+        forward = _forward_operations(network, data.shape, json.dumps(arguments))
+    except (TypeError, InputError):  # `fit` judges a network's arguments, and names what is wrong with them
+        return None
     return Cost(samples, 3.0 * forward * samples * networks)
+
+
+def _samples(config: dict[str, Any], training_size: int) -> int | None:
+    """The first budget that is reached ends a run. To Lightning, -1 means no limit."""
+    _, data = class_and_arguments(config["data"])
+    trainer = config.get("trainer", {})
+    budgets = []
+    if config.get("max_samples"):
+        budgets.append(config["max_samples"])
+    if trainer.get("max_epochs") not in (None, -1):
+        budgets.append(trainer["max_epochs"] * (data.get("epoch_size") or training_size))
+    if trainer.get("max_steps") not in (None, -1):
+        if "batch_size" not in data:
+            return None
+        budgets.append(trainer["max_steps"] * data["batch_size"])
+    return int(min(budgets)) if budgets else None
+
+
+def _networks(module: str, model: dict[str, Any]) -> int | None:
+    """How many networks a run trains."""
+    if module == "Diffusion":
+        return 1
+    levels = model.get("sigmas") or model.get("timesteps")
+    return len(levels) if module == "PerNoiseDAE" and levels else None
 
 
 @cache

@@ -27,6 +27,7 @@ from diffprobe.loading.runs import load_dae_runs
 from diffprobe.metrics.catalog import METRICS
 from diffprobe.paper.children import Children
 from diffprobe.paper.jobs import CONTROL_OF, Run, Source
+from diffprobe.paper.schedule import rounds
 from diffprobe.results.store import Results
 from diffprobe.results.summary import can_compare
 from diffprobe.results.table import is_reference, latest
@@ -84,15 +85,21 @@ class Runner:
         return asked or (1 if may_use_all_devices else min(torch.get_num_threads(), _MOST_RUNS_AT_ONCE))
 
     def train(self, runs: Sequence[Run], at_once: int | None = None) -> None:
-        """Each run is a process."""
+        """Each run is a process. An `at_once` that is given holds for all runs, whatever they cost."""
         pending = [run for run in runs if not self.is_finished(run)]
+        most_at_once = self.runs_at_once(at_once)
+        groups = rounds(pending) if at_once is None and most_at_once > 1 else [pending]
+        for group in groups:
+            self._train_side_by_side(group, most_at_once)
+
+    def _train_side_by_side(self, runs: Sequence[Run], most_at_once: int) -> None:
         cores = torch.get_num_threads()
-        at_once = max(1, min(self.runs_at_once(at_once), len(pending)))
+        at_once = max(1, min(most_at_once, len(runs)))
         environment = dict(os.environ)
         if at_once > 1:
             environment["OMP_NUM_THREADS"] = str(max(1, cores // at_once))
         with ThreadPoolExecutor(at_once) as pool, Children(environment) as children:
-            for future in [pool.submit(self._train, run, children) for run in pending]:
+            for future in [pool.submit(self._train, run, children) for run in runs]:
                 future.result()
 
     def _train(self, run: Run, children: Children) -> None:

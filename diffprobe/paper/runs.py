@@ -26,7 +26,8 @@ def swept(model_name: str, runs: Run | list[Run], scale: Scale, **options: Any) 
     """A sweep of an image run, or of a bank of them, with the scale's sample counts."""
     first = runs[0] if isinstance(runs, list) else runs
     counts = dict(scale.probe)
-    if counts.get("probe_size", 0) > training_set(first.config["data"]).size:
+    data = training_set(first.config["data"])
+    if data is not None and counts.get("probe_size", 0) > data.size:
         del counts["probe_size"]
     return Source(first.label, runs, counts | options, model_name=model_name)
 
