@@ -1,3 +1,3 @@
-from diffprobe.cli import main
+from diffprobe.cli import program
 
-main()
+program()

@@ -6,7 +6,7 @@ from importlib import import_module
 from diffprobe import __version__
 from diffprobe.commands import COMMANDS
 from diffprobe.errors import InputError, RunError, require_choice
-from diffprobe.workarounds.process import collect_garbage_rarely, keep_freed_memory, use_utf8
+from diffprobe.workarounds.process import collect_garbage_rarely, exit_without_teardown, keep_freed_memory, use_utf8
 
 _COMMAND_LIST = "\n".join(f"  {name:<10}{command.summary}" for name, command in COMMANDS.items())
 HELP = f"""usage: diffprobe COMMAND [options]
@@ -41,3 +41,9 @@ def main() -> None:
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def program() -> None:
+    """`main` in a process of its own."""
+    with exit_without_teardown():
+        main()

@@ -24,6 +24,7 @@ from helpers import (
     toy_scenes,
     write_config,
 )
+from warm import start_warm
 
 import diffprobe
 
@@ -62,12 +63,14 @@ def test_killed_runs_end_as_an_uninterrupted_one(ranks):
         assert not set(Path("draws0.txt").read_text().split()) & set(Path("draws1.txt").read_text().split())
     for name in ("SIGKILL", "SIGTERM"):  # one run meets all three moments in turn
         for moment, rank in (("epoch", 0), ("evaluation", ranks - 1), ("save", 0)):
-            process = start(*FIT, f"--trainer.default_root_dir={name}", KILL=f"{name}:{moment}:{rank}")
+            process = start_warm(*FIT, f"--trainer.default_root_dir={name}", KILL=f"{name}:{moment}:{rank}")
             output = process.communicate(timeout=400)[0]
             assert process.returncode, output
             if name == "SIGTERM":
                 assert process.returncode == 128 + signal.SIGTERM and "saved" in output, output
-        finish(start(*FIT, f"--trainer.default_root_dir={name}"))
+            elif rank == 0:
+                assert process.returncode == -signal.SIGKILL, output
+        finish(start_warm(*FIT, f"--trainer.default_root_dir={name}"))
         assert same_weights("whole", name)
         pd.testing.assert_frame_equal(results("whole"), results(name), check_exact=True)
         assert not list(Path(name).rglob("*.partial"))
@@ -77,7 +80,7 @@ def test_two_ranks_fine_tune_a_latent_model_as_one_does(cli):
     stable_diffusion_pipeline().save_pretrained("origin")
     tuning = {"model.init_args.init_from": "origin", "data.init_args.flip": True, "trainer.max_epochs": 1}
     write_config(changes=tuning | {"trainer.precision": 32, "probe.precision": 32})
-    finish(start(*FIT, "--config=hardware/ddp", "--trainer.devices=2", "--trainer.default_root_dir=two"))
+    finish(start_warm(*FIT, "--config=hardware/ddp", "--trainer.devices=2", "--trainer.default_root_dir=two"))
     cli("sweep", "origin", "--data=toy.npz", "--sigmas=[0.06,0.6]", "--metrics=csnr", "--precision=32", "--out=before")
     cli("sweep", "two", "--sigmas=[0.06,0.6]", "--metrics=csnr", "--precision=32", "--out=after")
     during = results("two").query("metric == 'csnr'")["value"].tolist()
@@ -92,7 +95,7 @@ def test_two_ranks_measure_what_one_does(cli):
     pictures = {"samples": {"samples": 3}, "feature_maps": {"images": 1}}
     write_config(changes={"generalization": {"samples": 3}, "quality": {"samples": 5, "encoder": "pixels"}} | pictures)
     for config in ("config.yaml", "dae.yaml"):
-        finish(start("fit", "--config", config, "--config=hardware/ddp", "--trainer.devices=2"))
+        finish(start_warm("fit", "--config", config, "--config=hardware/ddp", "--trainer.devices=2"))
     for run in ("run", "dae"):
         cli("sweep", run, "--sigmas=[0.06,0.6]", "--metrics=[probe_accuracy,csnr]", f"--out={run}-swept")
         during = results(run).query("step == 3 and split != 'generated'")
@@ -103,8 +106,8 @@ def test_two_ranks_measure_what_one_does(cli):
     Path("own.py").write_text(OWN_CODE)
     sweep += ["--metrics+=own.Norm", "--readouts=[mean,own.corner]", "--baselines=[pixels,untrained]"]
     sample = ["sample", "run", "--samples=5", "--batch_size=2"]
-    finish(start(*sweep, "--devices=2", "--out=two", "--cache=false"))
-    finish(start(*sample, "--devices=2", "--out=two"))
+    finish(start_warm(*sweep, "--devices=2", "--out=two", "--cache=false"))
+    finish(start_warm(*sample, "--devices=2", "--out=two"))
     cli(*sweep, "--out=one")
     cli(*sample, "--out=one")
     pd.testing.assert_frame_equal(results("one"), results("two"))
@@ -118,7 +121,7 @@ def test_two_ranks_measure_what_one_does(cli):
         "--sigmas=0.1",
     ]
     dense += ["--encoder=pixels", "--samples=5", "--batch_size=4", "--layers=dec.4x4_in*"]
-    finish(start(*dense, "--devices=2", "--out=dense-two", "--cache=false"))
+    finish(start_warm(*dense, "--devices=2", "--out=dense-two", "--cache=false"))
     cli(*dense, "--out=dense-one")
     pd.testing.assert_frame_equal(results("dense-one"), results("dense-two"))
     assert Path("dense-one/segmentation.png").read_bytes() == Path("dense-two/segmentation.png").read_bytes()
@@ -126,7 +129,7 @@ def test_two_ranks_measure_what_one_does(cli):
 
     search = ["search", "run", "--data=larger.npz", "--sigmas=[0.1,1]", "--layers=enc.*", "--batch_size=64"]
     np.savez("larger.npz", **toy_arrays(600, 30))
-    finish(start(*search, "--devices=2", "--out=found-two", "--cache=false"))
+    finish(start_warm(*search, "--devices=2", "--out=found-two", "--cache=false"))
     cli(*search, "--out=found-one")
     for name in ("race.csv", "probe.safetensors"):
         assert Path("found-one", name).read_bytes() == Path("found-two", name).read_bytes()
@@ -138,7 +141,7 @@ def test_two_ranks_measure_what_one_does(cli):
         "--trainer.precision=32",
     ]  # one rank's last batch is empty
     losses = [
-        text.split("test_loss")[1].split()[1] for text in (cli(*test), finish(start(*test, "--trainer.devices=2")))
+        text.split("test_loss")[1].split()[1] for text in (cli(*test), finish(start_warm(*test, "--trainer.devices=2")))
     ]
     assert float(losses[0]) == pytest.approx(float(losses[1]), rel=1e-5)
 

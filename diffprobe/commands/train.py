@@ -148,7 +148,8 @@ class TrainingCLI(LightningCLI):
         return None if self.config.ckpt_path == "last" else self.config.ckpt_path
 
     def _as_plain_values(self, config: Any) -> dict[str, Any]:
-        return yaml.safe_load(self.parser.dump(config, skip_unset=False, format="yaml"))
+        """The parser has validated the config already."""
+        return yaml.safe_load(self.parser.dump(config, skip_unset=False, skip_validation=True, format="yaml"))
 
     def _with_defaults(self, stored: dict[str, Any]) -> dict[str, Any]:
         return self._as_plain_values(self.parser.parse_object(stored))

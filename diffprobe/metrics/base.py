@@ -4,6 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +115,7 @@ class Metric:
 
     def options(self) -> dict[str, float | str | None]:
         """Its own settings, as cells of the results table."""
-        arguments = inspect.signature(type(self)).parameters
+        arguments = _argument_names(type(self))
         return {name: _as_cell(getattr(self, name)) for name in arguments if _is_option(self, name)}
 
     def columns(self, context: MetricContext) -> Mapping[str, float | str]:
@@ -226,6 +227,11 @@ class ModelMetric(Metric, ABC):
     def sample_count(self) -> int:
         """How many samples it will put through the model, for the progress bar."""
         return 0
+
+
+@cache
+def _argument_names(kind: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind).parameters)
 
 
 def _is_option(metric: Metric, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import platform
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,12 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def write_manifest(folder: Path, content: dict[str, Any], ranks: Ranks) -> None:
-    versions = {"diffprobe": __version__, "python": platform.python_version()}
-    versions |= {name: version(name) for name in ("torch", "lightning", "diffusers", "numpy")}
     hardware = {"device": device_name(ranks.device), "processes": ranks.world, "threads": torch.get_num_threads()}
-    manifest = {"format_version": FORMAT_VERSION, **content, "versions": versions, "hardware": hardware}
+    manifest = {"format_version": FORMAT_VERSION, **content, "versions": _versions(), "hardware": hardware}
     write_json(folder / "manifest.json", manifest)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "lightning", "diffusers", "numpy")}
+    return {"diffprobe": __version__, "python": platform.python_version(), **libraries}

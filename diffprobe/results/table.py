@@ -164,19 +164,24 @@ def as_table(rows: Iterable[Row]) -> pd.DataFrame:
     rows = list(rows)
     fixed = [*COLUMNS, *REPLICATE_COLUMNS]
     added = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in fixed]
-    table = pd.DataFrame(rows, columns=[*COLUMNS, *added, *REPLICATE_COLUMNS]).astype(_NUMBER_TYPES)
-    for name in COLUMNS.keys() - _NUMBER_TYPES.keys():  # an empty cell is NaN, as it is when read from a file
-        table[name] = table[name].astype(object).where(table[name].notna(), np.nan)
-    for name in added:
-        cells = [parsed_cell(row.get(name)) for row in rows]
-        present = [cell for cell in cells if not pd.isna(cell)]
-        if not present:
-            del table[name]
-        elif all(isinstance(cell, int) for cell in present):
-            table[name] = pd.array(cells, "Int64")
-        else:
-            table[name] = pd.Series([np.nan if pd.isna(cell) else cell for cell in cells]).infer_objects()
-    return table
+    names = [*COLUMNS, *added, *REPLICATE_COLUMNS]
+    grid = pd.DataFrame(rows, columns=names, dtype=object).to_numpy()
+    is_empty = pd.isna(grid)
+    grid = np.where(is_empty, np.nan, grid)  # as an empty cell is when read from a file
+    columns = {}
+    for name, cells, is_unused in zip(names, grid.T, is_empty.all(0), strict=True):
+        if name not in added:
+            columns[name] = pd.Series(cells, dtype=_NUMBER_TYPES.get(name, object))
+        elif not is_unused:
+            columns[name] = _added_column([parsed_cell(cell) for cell in cells])
+    return pd.DataFrame(columns)
+
+
+def _added_column(cells: list[Any]) -> pd.Series:
+    """Its type is not declared, so the cells tell it."""
+    if all(isinstance(cell, int) or pd.isna(cell) for cell in cells):
+        return pd.Series(cells, dtype=object).astype("Int64")
+    return pd.Series(cells)
 
 
 def without_replicates(table: pd.DataFrame) -> pd.DataFrame:

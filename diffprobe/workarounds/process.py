@@ -1,11 +1,16 @@
 """Settings of the whole process. Only the command line makes them, since a library's caller owns its process."""
 
+import atexit
 import ctypes
 import gc
 import io
 import os
 import platform
+import stat
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -30,3 +35,36 @@ def use_utf8() -> None:
 def collect_garbage_rarely() -> None:
     """For speed: importing torch and diffusers otherwise spends a second in collections."""
     gc.set_threshold(100_000)
+
+
+@contextmanager
+def exit_without_teardown() -> Iterator[None]:
+    """For speed: freeing what torch and Lightning have made takes a fifth of a short run, after its last output.
+
+    It goes around the whole program. Exit handlers run in reverse order, so those of every library come before this
+    one. A program that ends in a traceback is left to Python.
+    """
+    status: object = "not known"
+
+    def leave() -> None:
+        if isinstance(status, int) and sys.platform == "linux" and not _has_file_open_for_writing():
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    atexit.register(leave)
+    try:
+        yield
+        status = 0
+    except SystemExit as stop:
+        status = stop.code
+        raise
+
+
+def _has_file_open_for_writing() -> bool:
+    """A user's code may count on the teardown to close such a file. A descriptor's link has its permissions."""
+    for link in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):  # the listing's own descriptor is closed by now
+            if int(link.name) > 2 and link.is_file() and link.lstat().st_mode & stat.S_IWUSR:
+                return True
+    return False
