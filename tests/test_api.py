@@ -25,6 +25,7 @@ def test_completion_shows_the_api_before_anything_is_imported():
     assert all(getattr(diffprobe, name) for name in names)
 
 
+@pytest.mark.slow
 def test_a_sweep_imports_neither_lightning_nor_torchmetrics():
     np.savez("toy.npz", **toy_arrays())
     code = (

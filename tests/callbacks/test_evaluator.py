@@ -30,8 +30,9 @@ EXTRAS = {"generalization": {"samples": 5, "every_n_epochs": 1}, "samples": {"sa
 def test_callbacks_do_not_change_the_weights(cli):
     write_config(changes=EXTRAS)
     fit(cli)
-    fit(cli, *(f"--{key}=null" for key in ("probe", "csnr", *EXTRAS)), out="bare")
-    fit(cli, "--seed_everything=1", "--probe=null", out="other")
+    no_callbacks = [f"--{key}=null" for key in ("probe", "csnr", *EXTRAS)]
+    fit(cli, *no_callbacks, out="bare")
+    fit(cli, *no_callbacks, "--seed_everything=1", out="other")
     assert same_weights("run", "bare") and not same_weights("run", "other")
 
 
@@ -44,6 +45,7 @@ def test_the_training_bar_shows_the_latest_probe(cli, monkeypatch):
     assert "probe_accuracy" not in shown[0] and shown[2].endswith(f", probe_accuracy {best:.3g}")
 
 
+@pytest.mark.slow
 def test_lightnings_callbacks_monitor_the_curve(cli):
     monitor = {"monitor": "probe_accuracy/best", "mode": "max"}
     watchers = [

@@ -30,6 +30,7 @@ def config(isolated):
     write_config(changes={"trainer.max_epochs": 1, "csnr": None})
 
 
+@pytest.mark.slow
 def test_a_moved_run_continues_where_it_lies(cli):
     fit(cli, "--trainer.max_epochs=2", out="whole")
     fit(cli, out="a")
@@ -111,6 +112,7 @@ def test_edited_code_does_not_pass_for_a_finished_run(cli, file, old, new, named
 
 
 @pytest.mark.parametrize("command", ["test", "validate"])
+@pytest.mark.slow
 def test_an_evaluation_carries_its_checkpoints_step(cli, command):
     weights_only = "--trainer.callbacks=[{class_path: ModelCheckpoint, init_args: {save_weights_only: true}}]"
     fit(cli, "--trainer.max_epochs=2", "--checkpoint.keep_every_n_steps=3", weights_only)

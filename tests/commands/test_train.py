@@ -12,6 +12,7 @@ from diffprobe.files import exclusive
 EXTRAS = {"generalization": {"samples": 5, "every_n_epochs": 1}, "samples": {"samples": 3, "every_n_steps": 5}}
 
 
+@pytest.mark.slow
 def test_a_run_folder_and_its_commands(cli):
     write_config(changes=EXTRAS)
     assert "probe_accuracy" in fit(cli)
@@ -37,6 +38,7 @@ def test_a_run_folder_and_its_commands(cli):
 
 
 @pytest.mark.parametrize("first", ["--trainer.max_steps=6", "--trainer.max_epochs=1", "--max_samples=100"])
+@pytest.mark.slow
 def test_a_longer_budget_continues_and_a_finished_run_rests(cli, first):
     write_config(changes={"trainer.accumulate_grad_batches": 2, "model.init_args.warmup_samples": 160})
     fit(cli, out="whole")

@@ -25,6 +25,7 @@ def test_a_subset_leaves_the_probes_data_alone():
     assert len(full.test.samples().unique(dim=0)) == 5 * 6000
 
 
+@pytest.mark.slow
 def test_flowers_are_torchvisions(real_data):
     from torchvision.datasets import Flowers102
 

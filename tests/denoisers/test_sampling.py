@@ -8,6 +8,7 @@ from diffprobe.theory import Mixture
 
 
 @pytest.mark.parametrize(("sampler", "name", "steps"), [(heun, "heun", 40), (ancestral, "ancestral", 500)])
+@pytest.mark.slow
 def test_samplers_recover_each_class_covariance(sampler, name, steps):
     mixture = Mixture(12, 3, 3, 0.1)
     optimal = OptimalPosterior(mixture)

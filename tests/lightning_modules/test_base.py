@@ -38,6 +38,7 @@ def test_molrg_matches_the_reference_run(cli):
     assert results("runs/molrg/dae").query("metric == 'probe_accuracy'")["value"].item() < 0.5
 
 
+@pytest.mark.slow
 def test_flow_training_learns_the_optimal_posterior(cli):
     quiet = ["--probe=null", "--csnr=null", "--data.test_size=20", "--trainer.default_root_dir=run"]
     cli("fit", "--config=molrg/diffusion", "--model.preconditioning=flow", "--trainer.max_steps=1500", *quiet)

@@ -50,6 +50,7 @@ def test_fine_tuning_starts_at_the_model_and_moves_it(cli, make):
     assert after != pytest.approx(before, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_fine_tuning_resumes_exactly_when_its_origin_is_gone(cli):
     write_config()
     origin_unet(cli)

@@ -94,6 +94,7 @@ def test_few_images_do_not_bring_all_their_pixels_at_once(passes):
 
 
 @pytest.mark.draws
+@pytest.mark.slow
 def test_a_folder_keeps_the_chosen_cells_picture_and_each_classes_iou(cli):
     model, arrays = small_denoiser(), toy_scenes(20, 30)
     options = SEGMENT | {"baselines": "pixels", "layers": ["enc.8x8_conv", "dec.4x4_in1"], "probe_pixels": 600}

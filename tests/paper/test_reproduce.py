@@ -99,6 +99,7 @@ def test_a_figure_shows_exactly_the_widths_and_levels_of_its_scale(quick_runs):
     assert len(list(Path("out/runs/digits").iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_a_run_that_is_trained_anew_is_swept_anew(quick_runs):
     scale = {"widths": [4], "subset_sizes": [64], "sigmas": [0.06, 0.5], "samples": 2}
     quick_runs("fig2", **scale)

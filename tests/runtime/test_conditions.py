@@ -71,6 +71,7 @@ def test_a_bad_condition_is_named(condition, classes, cause):
         diffprobe.sweep(small_denoiser(classes=classes), toy_arrays(), condition=condition)
 
 
+@pytest.mark.slow
 def test_a_trained_conditional_model_samples_the_class_that_it_is_asked_for(cli):
     data = ["--data.d=2", "--data.delta=0.05", "--data.test_size=20", "--probe=null", "--csnr=null"]
     model = ["--model.network.classes=3", "--model.preconditioning=edm", "--model.lr=3e-3", "--model.label_dropout=0.3"]

@@ -38,6 +38,7 @@ def test_models_of_one_name_keep_their_own_rows_and_twins():
     assert table.loc[table["model"].isin(names[2:]), "value"].tolist() == alone["value"].tolist()
 
 
+@pytest.mark.slow
 def test_all_checkpoints_give_what_the_run_measured(cli):
     write_config(changes={"checkpoint.keep_every_n_steps": 4, "csnr": None})
     fit(cli)
