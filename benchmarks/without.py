@@ -1,6 +1,7 @@
 """Runs a command without one of the workarounds: python -m benchmarks.without NAME ARGUMENTS."""
 
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +12,9 @@ from diffprobe.workarounds.process import collect_garbage_rarely
 def remove(workaround: str) -> None:
     if workaround in ("keep_freed_memory", "collect_garbage_rarely"):
         setattr(cli, workaround, lambda: None)
+        return
+    if workaround == "exit_without_teardown":
+        setattr(cli, workaround, nullcontext)
         return
     collect_garbage_rarely()  # the command does this before it imports torch
     module: Any = import_module(f"diffprobe.workarounds.{workaround}")
@@ -30,4 +34,4 @@ def remove(workaround: str) -> None:
 
 if __name__ == "__main__":
     remove(sys.argv.pop(1))
-    cli.main()
+    cli.program()

@@ -36,6 +36,7 @@ TRIALS = [
     Trial("products", "k-NN on 30,000 images' pixels", [*_PIXELS, "--cache=false", "--out=out"]),
     Trial("keep_freed_memory", "sweep", [*_SWEEP, "--cache=false"]),
     Trial("collect_garbage_rarely", "sweep from the cache", _SWEEP, repeats=5),
+    Trial("exit_without_teardown", "sweep from the cache", _SWEEP, repeats=5),
 ]
 
 

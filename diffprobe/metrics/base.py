@@ -4,7 +4,6 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +114,7 @@ class Metric:
 
     def options(self) -> dict[str, float | str | None]:
         """Its own settings, as cells of the results table."""
-        arguments = _argument_names(type(self))
+        arguments = inspect.signature(type(self)).parameters
         return {name: _as_cell(getattr(self, name)) for name in arguments if _is_option(self, name)}
 
     def columns(self, context: MetricContext) -> Mapping[str, float | str]:
@@ -227,11 +226,6 @@ class ModelMetric(Metric, ABC):
     def sample_count(self) -> int:
         """How many samples it will put through the model, for the progress bar."""
         return 0
-
-
-@cache
-def _argument_names(kind: type) -> tuple[str, ...]:
-    return tuple(inspect.signature(kind).parameters)
 
 
 def _is_option(metric: Metric, name: str) -> bool:
