@@ -41,8 +41,8 @@ def collect_garbage_rarely() -> None:
 def exit_without_teardown() -> Iterator[None]:
     """For speed: freeing what torch and Lightning have made takes a fifth of a short run, after its last output.
 
-    It goes around the whole program. Exit handlers run in reverse order, so those of every library come before this
-    one. A program that ends in a traceback is left to Python.
+    It goes around the whole program, before those imports. Exit handlers run in reverse order, so the libraries' own
+    come before this one. A program that ends in a traceback is left to Python.
     """
     status: object = "not known"
 
