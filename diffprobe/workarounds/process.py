@@ -48,9 +48,10 @@ def exit_without_teardown() -> Iterator[None]:
 
     def leave() -> None:
         if isinstance(status, int) and sys.platform == "linux" and not _has_file_open_for_writing():
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(status)
+            with suppress(OSError):  # Python's own exit reports output that cannot be written
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
 
     atexit.register(leave)
     try:

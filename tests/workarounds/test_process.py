@@ -40,6 +40,12 @@ def test_a_failure_stays_one(ending, monkeypatch):
     assert done.returncode == 1 and "the cause" in done.stderr
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the exit is Python's own")
+def test_output_that_a_full_disk_refused_is_no_success(monkeypatch):
+    done = run("sys.stdout = open('/dev/full', 'w'); print('results')", monkeypatch)
+    assert done.returncode and "No space left" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_files_that_a_user_left_open_are_whole(monkeypatch):
     run("log = open('log.txt', 'w'); log.write('last line')", monkeypatch)
     run("archive = zipfile.ZipFile('log.zip', 'w'); archive.writestr('log', 'last line')", monkeypatch)
